@@ -1,0 +1,1 @@
+"""nexus: run sandboxed coding agents from GitHub comments."""

@@ -1,0 +1,42 @@
+"""OTP-style supervision for anyio tasks. Knows nothing of GitHub or agents."""
+
+from nexus.supervision.backoff import backoff
+from nexus.supervision.channel import Channel
+from nexus.supervision.spec import (
+    Actor,
+    AutoStop,
+    Budget,
+    ChildSpec,
+    Flags,
+    GaveUp,
+    Ready,
+    Report,
+    Restart,
+    Shutdown,
+    StartFailed,
+    Strategy,
+    SupervisionError,
+)
+from nexus.supervision.supervisor import Node, Supervisor
+from nexus.supervision.tree import load_tree
+
+__all__ = [
+    "Actor",
+    "AutoStop",
+    "Budget",
+    "Channel",
+    "ChildSpec",
+    "Flags",
+    "GaveUp",
+    "Node",
+    "Ready",
+    "Report",
+    "Restart",
+    "Shutdown",
+    "StartFailed",
+    "Strategy",
+    "SupervisionError",
+    "Supervisor",
+    "backoff",
+    "load_tree",
+]

@@ -259,7 +259,9 @@ async def test_15_a_failed_group_restart_keeps_the_start_order(stage):
         assert await stage.crash("a") == "-c -b +a +b +c"
 
 
-@pytest.mark.parametrize(("restart", "expected"), [(Restart.PERMANENT, "-b +a +b"), (Restart.TRANSIENT, "-b")])
+@pytest.mark.parametrize(
+    ("restart", "expected"), [(Restart.PERMANENT, "-b +a +b"), (Restart.TRANSIENT, "-b")]
+)
 async def test_16_giving_up_is_a_shutdown_to_the_parent(stage, restart, expected):
     async with stage.running([stage.nested("sub", "ab", restart, intensity=0)]):
         assert await stage.crash("a") == expected

@@ -18,6 +18,7 @@ from nexus.supervision.spec import (
     SupervisionError,
 )
 from nexus.supervision.supervisor import Node, Supervisor
+from nexus.supervision.tasks import background
 from nexus.supervision.tree import load_tree
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Strategy",
     "SupervisionError",
     "Supervisor",
+    "background",
     "backoff",
     "load_tree",
 ]

@@ -101,4 +101,6 @@ def check_specs(flags: Flags, specs: Sequence[ChildSpec]) -> None:
         if spec.stop_seconds < 0:
             raise SupervisionError(f"{spec.name}: stop_seconds must be 0 or more")
         if spec.significant and (spec.restart is Restart.PERMANENT or flags.auto_stop is AutoStop.NEVER):
-            raise SupervisionError(f"{spec.name}: a significant child needs auto_stop and cannot be permanent")
+            raise SupervisionError(
+                f"{spec.name}: a significant child needs auto_stop and cannot be permanent"
+            )

@@ -1,0 +1,30 @@
+# Copy this to ~/.config/nexus/nexus.yml. docs/config.md describes every key.
+github:
+  user_login: your-login          # the one person who drives nexus
+  repo: your-login/nexus-home     # the control repo, which must be private
+  bot_app_id: 123456              # "App ID" on the App's settings page
+  bot_pem_path: bot.pem           # the App's private key; a relative path starts at this file
+
+  # Everything from here on is optional, and shows its default.
+  repos: []                       # also watched, such as [your-login/app, your-org/*]
+  api_url: https://api.github.com # or https://HOST/api/v3 for Enterprise Server
+  poll_seconds: 1                 # for the control repo and the repos in use
+  pace: true                      # false polls every repo that often, for a server without limits
+
+agent: claude                     # the agent that new workers use
+
+agents:
+  claude:                         # its key is ANTHROPIC_API_KEY, in the environment or in secrets/
+    kind: claude
+    program: claude
+    api_url: https://api.anthropic.com
+    args: []                      # such as [--model, opus]
+  # mine:
+  #   kind: command               # any program: the prompt on stdin, the reply on stdout
+  #   argv: [/usr/bin/python3, /srv/agent.py]
+
+sandbox:
+  read_paths: []                  # toolchains and data that every worker may read
+
+limits:
+  workers: 8                      # turns at once

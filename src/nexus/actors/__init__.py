@@ -1,0 +1,1 @@
+"""The tree's leaves: thin loops over the packages below them."""

@@ -1,0 +1,136 @@
+"""Vets candidates, and admits the eligible ones as directives."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+from msgspec import Struct
+
+from nexus import logs, texts
+from nexus.actors.filter.snapshot import Snapshot, off_loop, take_snapshot
+from nexus.actors.lanes import serve_lanes
+from nexus.actors.patience import persist
+from nexus.actors.wiring import Wiring
+from nexus.github.client import SETTLE_SECONDS
+from nexus.github.errors import Refused, Unavailable, Unreadable
+from nexus.github.evidence import read_evidence
+from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
+from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
+from nexus.store import Transaction, candidates, context, directives, outbox, repos, settings, workers
+from nexus.supervision import Ready
+
+_LAG_PAUSE_SECONDS = 0.5
+
+
+class _Unit(Struct, frozen=True):
+    """One text, or a review with its notes."""
+
+    parts: list[Candidate]
+    partly_admitted: bool
+    repo: Repo
+    who: Identity
+
+
+class Filter:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+
+    async def run(self, ready: Ready) -> None:
+        ready()
+        pending = partial(self._wiring.store.run, candidates.threads_pending)
+        await serve_lanes(self._wiring.channels.filter, pending, self._step)
+
+    async def _step(self, thread: Thread) -> bool:
+        wiring = self._wiring
+        label = await wiring.store.run(repos.label, thread)
+        # A refusal too is waited out: granting a missing permission must not come too late.
+        return await persist(
+            wiring.alerts, "filter", label, partial(self._vet_next, thread), (Unavailable, Refused)
+        )
+
+    async def _vet_next(self, thread: Thread) -> bool:
+        deadline = anyio.current_time() + SETTLE_SECONDS
+        while unit := await self._wiring.store.run(_next_unit, thread):
+            try:
+                if await self._vet(unit, patient=anyio.current_time() < deadline):
+                    return True
+            except Unreadable as error:
+                logs.warn("filter", f"{unit.parts[0].url} is set aside: {error}")
+                verdicts = tuple(Verdict(part, "refused", texts.UNREADABLE) for part in unit.parts)
+                await self._wiring.store.run(_record, unit, Ruling(verdicts, None), None)
+                return True
+            await anyio.sleep(_LAG_PAUSE_SECONDS)
+        return False
+
+    async def _vet(self, unit: _Unit, patient: bool) -> bool:
+        """Rule on `unit`, unless `patient` and GitHub's reads do not agree with each other yet."""
+        head = unit.parts[0]
+        node_ids = list(dict.fromkeys([*(part.subject.node_id for part in unit.parts), head.thread_node_id]))
+        evidence = await read_evidence(self._wiring.github, unit.repo.installation, node_ids)
+        present = [
+            (part, evidence[part.subject.node_id]) for part in unit.parts if part.subject.node_id in evidence
+        ]
+        ruling = Ruling((), None)
+        if present:
+            ruling = await off_loop(judge, present, unit.who, unit.repo, unit.partly_admitted)
+        if patient and _is_lagging(unit, evidence, ruling):
+            return False
+        gone = (
+            Verdict(part, "ignored", "deleted") for part in unit.parts if part.subject.node_id not in evidence
+        )
+        snapshot = None
+        if ruling.request and ruling.request.text:
+            snapshot = await take_snapshot(self._wiring, unit.repo, unit.who, head, evidence)
+        await self._wiring.store.run(
+            _record, unit, Ruling((*ruling.verdicts, *gone), ruling.request), snapshot
+        )
+        return True
+
+
+def _is_lagging(unit: _Unit, evidence: Mapping[str, Evidence], ruling: Ruling) -> bool:
+    for part in unit.parts:
+        read = evidence.get(part.subject.node_id)
+        if read is None:
+            return True
+        if (
+            part.subject.kind is Kind.REVIEW
+            and not unit.partly_admitted
+            and read.note_count >= len(unit.parts)
+        ):
+            return True
+        # Turning down an older wording would lose the edit that made it eligible.
+        if ruling.request is None and digest(read.title, read.body) != part.digest:
+            return True
+    return False
+
+
+def _next_unit(tx: Transaction, thread: Thread) -> _Unit | None:
+    parts, partly_admitted = candidates.next_unit(tx, thread)
+    return (
+        _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), settings.identity(tx)) if parts else None
+    )
+
+
+def _record(tx: Transaction, unit: _Unit, ruling: Ruling, snapshot: Snapshot | None) -> None:
+    head = unit.parts[0]
+    for verdict in ruling.verdicts:
+        candidates.settle(tx, verdict.candidate, verdict.outcome)
+        if verdict.outcome != "admitted":
+            tx.audit("filter", verdict.outcome, url=verdict.candidate.url, reason=verdict.reason)
+        if verdict.outcome == "refused":
+            _explain(tx, verdict)
+    if ruling.request:
+        workers.add_thread(tx, head.thread, head.on_pull_request)
+        directive_id = directives.admit(tx, "filter", head.thread, ruling.request)
+        if snapshot:
+            context.add(tx, directive_id, head.thread, snapshot.at, snapshot.items)
+
+
+def _explain(tx: Transaction, verdict: Verdict) -> None:
+    candidate = verdict.candidate
+    key = f"explain {candidate.subject.node_id}"
+    if candidate.via_app:
+        # That App may answer every comment, so it is explained once an hour at most.
+        key = f"explain {candidate.via_app} {candidate.thread} {candidate.published // 3600}"
+    body = texts.NOT_RUN.format(kind=candidate.subject.kind, url=candidate.url, reason=verdict.reason)
+    outbox.add(tx, candidate.thread, Comment(body), key=key)

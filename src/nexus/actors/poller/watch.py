@@ -1,0 +1,109 @@
+"""Polls one repo. While nothing changes, a look is one conditional request."""
+
+from collections.abc import Iterable
+
+import anyio
+
+from nexus.actors.poller import sightings
+from nexus.actors.wiring import Wiring
+from nexus.github.client import SETTLE_SECONDS, Listing
+from nexus.github.errors import Unreadable, ignoring_gone
+from nexus.github.payloads import Dated, Issue, Note, Post, Review, seconds
+from nexus.github.reads import RepoReader
+from nexus.model import Candidate, Identity, Repo
+from nexus.policy.eligibility import worth_vetting
+from nexus.store import candidates, settings
+
+_OVERLAP_SECONDS = 60
+# A second change in the same second, or one that reads show late, may not move the issue list.
+_LOOK_AGAIN_SECONDS = (0, 0.9, 3, SETTLE_SECONDS + 1)
+_SWEEP_SECONDS = 600
+
+
+class RepoWatch:
+    def __init__(self, wiring: Wiring, repo: Repo) -> None:
+        self._wiring = wiring
+        self._repo = repo
+        self._reader = RepoReader(wiring.github, repo)
+        self._issues = self._reader.issues()
+        self._comments = self._reader.comments()
+        self._notes = self._reader.notes()
+        self._pulls: dict[int, tuple[Listing[Review], Listing[Note]]] = {}
+        self._cursor = repo.cursor
+        self._due: list[float] = []
+        self._who: Identity
+
+    async def look(self) -> bool:
+        """Store the operator's new and edited texts, and say whether there were any."""
+        changed = await self._issues.refresh(self._is_recent)
+        now = anyio.current_time()
+        if changed:
+            self._due = [now + delay for delay in _LOOK_AGAIN_SECONDS]
+        if self._due and now < self._due[0]:
+            return False
+
+        self._who = await self._wiring.store.run(settings.identity)
+        threads = {
+            issue.number: issue async for page in self._issues.pages(self._is_recent) for issue in page
+        }
+        newest = max((seconds(issue.updated_at) for issue in threads.values()), default=0)
+        found = [*await self._new_comments(threads), *await self._new_reviews(threads)]
+        found += [
+            sightings.of_thread(self._repo, issue)
+            for issue in threads.values()
+            if self._matters(issue, seconds(issue.created_at))
+        ]
+        github_now = int(self._wiring.github.clock.now())
+        cursor = max(self._cursor, min(newest, github_now))
+        has_news = await self._wiring.store.run(candidates.record, self._repo.id, found, cursor)
+
+        self._cursor = cursor
+        is_settled = github_now - newest > _OVERLAP_SECONDS
+        self._due = [due for due in self._due if due > now and not is_settled] or [now + _SWEEP_SECONDS]
+        return has_news
+
+    def _is_recent(self, post: Dated) -> bool:
+        return seconds(post.updated_at) >= max(self._repo.watched_since, self._cursor - _OVERLAP_SECONDS)
+
+    def _matters(self, post: Post, published: int) -> bool:
+        return worth_vetting(post.author_id, published, self._who, self._repo)
+
+    async def _new_comments(self, threads: dict[int, Issue]) -> list[Candidate]:
+        await self._comments.refresh(self._is_recent)
+        own = [
+            comment
+            async for page in self._comments.pages(self._is_recent)
+            for comment in page
+            if self._matters(comment, seconds(comment.created_at))
+        ]
+        await self._add_missing(threads, (comment.number for comment in own))
+        return [sightings.of_comment(self._repo, threads[c.number], c) for c in own if c.number in threads]
+
+    async def _new_reviews(self, threads: dict[int, Issue]) -> list[Candidate]:
+        """Reviews have no repo-wide list, so each pull request that moved is asked."""
+        await self._notes.refresh(self._is_recent)
+        noted = {note.number async for page in self._notes.pages(self._is_recent) for note in page}
+        await self._add_missing(threads, noted)
+        self._pulls = {
+            number: self._pulls.get(number)
+            or (self._reader.reviews_on(number), self._reader.notes_on(number))
+            for number, issue in threads.items()
+            if issue.pull_request is not None
+        }
+        found: list[Candidate] = []
+        for number, (review_list, note_list) in self._pulls.items():
+            with ignoring_gone():
+                reviews = [r for r in await review_list.all() if r.author_id == self._who.operator_id]
+                # By pull request, not by time: a note may keep the date on which it was drafted.
+                notes = await note_list.all() if reviews or number in noted else []
+                found += sightings.of_reviews(self._repo, threads[number], reviews, notes)
+        return [c for c in found if worth_vetting(c.author_id, c.published, self._who, self._repo)]
+
+    async def _add_missing(self, threads: dict[int, Issue], numbers: Iterable[int]) -> None:
+        for number in set(numbers) - threads.keys():
+            try:
+                with ignoring_gone():
+                    threads[number] = await self._reader.issue(number)
+            except Unreadable as error:
+                source = f"{self._repo.name}#{number}"
+                await self._wiring.github.set_aside(source, str(error), source.encode())

@@ -1,0 +1,34 @@
+"""Any program as an agent: run once a turn, the prompt on stdin, the reply on stdout."""
+
+import os
+from pathlib import Path
+from uuid import uuid4
+
+import anyio
+
+from nexus.agents.protocol import Host, TurnFailed
+from nexus.sandbox.bubblewrap import Program
+
+
+class Command:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    async def turn(self, prompt: str, conversation: str | None) -> str:
+        host = self._host
+        program = Program(host.config.argv, read_paths=await anyio.to_thread.run_sync(self._named_files))
+        async with host.sandbox.launch(program, host.gateway) as child:
+            finished = await child.communicate(prompt.encode())
+        if finished.stderr:
+            await host.record("stderr", finished.stderr)
+        if problem := finished.problem("the agent"):
+            await host.record("stdout", finished.text)
+            raise TurnFailed(problem)
+        if conversation is None:
+            await host.remember(str(uuid4()))  # its memory is whatever it keeps in its home
+        return finished.text
+
+    def _named_files(self) -> list[Path]:
+        """The program and its script are visible without being listed under `read_paths`."""
+        paths = map(Path, self._host.config.argv)
+        return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113 (never raises)

@@ -1,0 +1,1 @@
+"""The `nexus` command. It imports little, so that it starts fast."""

@@ -1,0 +1,128 @@
+"""The commands."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from nexus.cli import render
+from nexus.cli.remote import ask
+from nexus.messages import AskRestart, AskSend, AskStatus, AskTree, TranscriptLine
+from nexus.paths import Fatal, StateFolder
+
+MAX_SEND_CHARACTERS = 65_536  # as for a comment on GitHub
+_FOLLOW_SECONDS = 0.2
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def main() -> None:
+    try:
+        nexus()
+    except Fatal as fatal:
+        click.echo(f"nexus: {render.printable(str(fatal))}", err=True)
+        sys.exit(fatal.code)
+
+
+def _show(value: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    click.echo(msgspec.json.encode(value) if as_json else render.printable(as_text(value)))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nexus-supervisor")
+def nexus() -> None:
+    """Look into and steer a running nexus-supervisor."""
+
+
+@nexus.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show readiness, problems, actors and workers."""
+    _show(ask(AskStatus()), as_json, render.status)
+
+
+@nexus.command()
+@json_option
+def tree(as_json: bool) -> None:
+    """Show the live supervision tree."""
+    _show(ask(AskTree()), as_json, render.tree)
+
+
+@nexus.command()
+@click.argument("actor")
+def restart(actor: str) -> None:
+    """Restart one actor. Its unfinished work goes on."""
+    ask(AskRestart(actor))
+    click.echo(f"Restarted {actor}.")
+
+
+@nexus.command()
+@json_option
+def workers(as_json: bool) -> None:
+    """List the workers."""
+    _show(ask(AskStatus())["workers"], as_json, render.workers)
+
+
+@nexus.command()
+@click.argument("name")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing as the worker goes on.")
+@json_option
+def logs(name: str, follow: bool, as_json: bool) -> None:
+    """Print a worker's transcript. Works with the daemon down."""
+    path = StateFolder().transcript(name)
+    if "/" in name or not path.exists():
+        if all(worker["name"] != name for worker in ask(AskStatus())["workers"]):
+            raise Fatal(f"there is no worker `{name}`; `nexus workers` lists them")
+        while follow and not path.exists():
+            time.sleep(_FOLLOW_SECONDS)
+    with suppress(FileNotFoundError, KeyboardInterrupt):
+        for raw in _whole_lines(path, follow):
+            with suppress(msgspec.DecodeError):  # a line that a crash cut short
+                _show(msgspec.json.decode(raw, type=TranscriptLine), as_json, render.transcript_line)
+
+
+def _whole_lines(path: Path, follow: bool) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        line = b""
+        while (part := stream.readline()) or follow:
+            line += part
+            if line.endswith(b"\n"):
+                yield line
+                line = b""
+            elif follow:
+                time.sleep(_FOLLOW_SECONDS)
+
+
+@nexus.command(context_settings={"ignore_unknown_options": True})
+@click.argument("name")
+@click.argument("text", nargs=-1, required=True)
+def send(name: str, text: tuple[str, ...]) -> None:
+    """Instruct a worker. It answers on its thread."""
+    words = " ".join(text)
+    if not 0 < len(words.strip()) <= MAX_SEND_CHARACTERS:
+        raise click.UsageError(f"TEXT must have 1 to {MAX_SEND_CHARACTERS} characters.")
+    click.echo(f"Sent. The answer will be posted on {ask(AskSend(name, words))['thread']}.")
+
+
+@nexus.command()
+@click.option(
+    "--repo",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Work on a copy of this git repository instead of the sample.",
+)
+@click.option(
+    "--agent",
+    type=click.Choice(["scripted", "claude"]),
+    default="scripted",
+    help="claude runs Claude Code on your model key, which costs money.",
+)
+def demo(repo: Path | None, agent: str) -> None:
+    """Try nexus against a local stand-in for GitHub."""
+    from nexus.cli.demo import play  # heavy, and only this command needs it
+
+    play(repo, agent)

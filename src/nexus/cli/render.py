@@ -1,0 +1,55 @@
+"""The daemon's answers as text for a terminal."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nexus.messages import TranscriptLine
+
+_MAX_NAMED_REPOS = 8
+
+
+def printable(text: str) -> str:
+    """An agent's text must not be able to drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "\N{REPLACEMENT CHARACTER}" for c in text)
+
+
+def table(records: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
+    rows = [[column.upper() for column in columns]]
+    rows += [
+        ["-" if record[column] is None else str(record[column]) for column in columns] for record in records
+    ]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def workers(listed: Sequence[dict[str, Any]]) -> str:
+    if not listed:
+        return "No workers yet."
+    return table(listed, ["name", "state", "waiting", "thread", "agent", "branch"])
+
+
+def status(answer: dict[str, Any]) -> str:
+    repos = answer["repos"]
+    watching = ", ".join(repos) if 0 < len(repos) <= _MAX_NAMED_REPOS else f"{len(repos)} repos"
+    headline = f"nexus is {'ready' if answer['ready'] else 'starting'}, watching {watching}"
+    problems = "".join(f"\nproblem: {problem}" for problem in answer["problems"])
+    actors = table(answer["actors"], ["name", "state", "restarts"])
+    return "\n\n".join([headline + problems, actors, workers(answer["workers"])])
+
+
+def tree(root: dict[str, Any]) -> str:
+    return "\n".join(_branch(root, "", ""))
+
+
+def _branch(node: dict[str, Any], lead: str, indent: str) -> Iterator[str]:
+    kind = f" ({node['strategy']})" if node["strategy"] else ""
+    restarts = f", restarts: {node['restarts']}, last: {node['last_cause']}" if node["restarts"] else ""
+    yield f"{lead}{node['name']}{kind}  {node['state']}{restarts}"
+    for child in node["children"]:
+        twig, trunk = ("└─ ", "   ") if child is node["children"][-1] else ("├─ ", "│  ")
+        yield from _branch(child, indent + twig, indent + trunk)
+
+
+def transcript_line(line: TranscriptLine) -> str:
+    text = line.text.strip().replace("\n", "\n    ")
+    return f"{line.ts[:19]}Z {line.kind}: {text}"

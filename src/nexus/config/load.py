@@ -1,0 +1,105 @@
+"""Load the config and the key, and check what no single value shows."""
+
+import os
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nexus.config.reader import Mistake, Reader, suggestion
+from nexus.config.schema import AgentConfig, Config
+from nexus.config.secrets import parse_key
+from nexus.paths import Exit, Fatal
+
+MAX_FILE_BYTES = 256 * 1024
+_OTHER_KINDS_KEYS = {"claude": ("argv",), "command": ("program", "api_url", "args")}
+
+
+class Setup(Struct, frozen=True):
+    """A checked config, with its paths made absolute."""
+
+    config: Config
+    file: Path
+    key_file: Path
+    key: RSAPrivateKey
+    read_paths: tuple[Path, ...]
+    lines: dict[str, int]
+
+    @property
+    def secrets_folder(self) -> Path:
+        return self.file.parent / "secrets"
+
+    def mistake(self, key: str, message: str) -> Fatal:
+        """For what only GitHub or the machine can show to be wrong."""
+        return _fatal(self.file, Mistake(self.lines.get(key, 1), f"`{key}`: {message}"))
+
+
+def load(file: Path) -> Setup:
+    try:
+        raw = _read(file)
+    except ValueError as error:
+        fix = "start from config/nexus.example.yml, or point --config or NEXUS_CONFIG at yours"
+        raise Fatal(f"{file} {error}; {fix}", Exit.BAD_CONFIG) from None
+    try:
+        reader = Reader()
+        return _check(reader.read(raw, Config), file, reader.lines)
+    except Mistake as mistake:
+        raise _fatal(file, mistake) from None
+
+
+def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
+    def locate(path: str) -> Path:
+        return Path(os.path.normpath(file.parent / os.path.expanduser(path)))  # noqa: PTH111 (never raises)
+
+    def locate_program(word: str) -> str:
+        return str(locate(word)) if word.startswith(("~/", "./", "../")) else word
+
+    agents = {"claude": AgentConfig(kind="claude")}
+    for name, agent in config.agents.items():
+        where = f"agents.{name}"
+        for key in _OTHER_KINDS_KEYS[agent.kind]:
+            if f"{where}.{key}" in lines:
+                raise Mistake(
+                    lines[f"{where}.{key}"], f"`{where}.{key}` is not for kind `{agent.kind}`; remove it"
+                )
+        if agent.kind == "command" and not agent.argv:
+            raise Mistake(lines[where], f"`{where}.argv` is missing; add `argv: [PROGRAM, ARGUMENT]`")
+        argv = tuple(locate_program(word) for word in agent.argv)
+        agents[name] = replace(agent, program=locate_program(agent.program), argv=argv)
+    if config.agent not in agents:
+        raise Mistake(lines["agent"], f"there is no agent `{config.agent}`{suggestion(config.agent, agents)}")
+
+    read_paths = tuple(locate(path) for path in config.sandbox.read_paths)
+    for path in read_paths:
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            raise Mistake(
+                lines["sandbox.read_paths"], f"`sandbox.read_paths`: {path} does not exist; remove it"
+            )
+
+    line = lines["github.bot_pem_path"]
+    if "PRIVATE KEY" in config.github.bot_pem_path or len(config.github.bot_pem_path) > 1000:
+        raise Mistake(
+            line, "`github.bot_pem_path` holds the key itself; save that to a file and give its path"
+        )
+    key_file = locate(config.github.bot_pem_path)
+    try:
+        private_key = parse_key(_read(key_file))
+    except ValueError as error:
+        raise Mistake(line, f"`github.bot_pem_path`: {key_file} {error}") from None
+    return Setup(replace(config, agents=agents), file, key_file, private_key, read_paths, lines)
+
+
+def _read(file: Path) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            raw = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"cannot be read ({error.strerror})") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise ValueError(f"is larger than {MAX_FILE_BYTES // 1024} kB")
+    return raw
+
+
+def _fatal(file: Path, mistake: Mistake) -> Fatal:
+    return Fatal(f"{file}:{mistake.line}: {mistake}", Exit.BAD_CONFIG)

@@ -1,0 +1,44 @@
+"""The App's private key, and secrets by name."""
+
+import base64
+import os
+import re
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_der_private_key
+
+_GET_A_KEY = "use the .pem file from “Generate a private key” on the App's settings page"
+
+
+def parse_key(raw: bytes) -> RSAPrivateKey:
+    """Raises ValueError with the cause, and never with any of the key."""
+    # Pasting changes line ends, indentation and quoting, but not the base64 or the dashes.
+    compact = re.sub(rb"\\[rn]|[^A-Za-z0-9+/=-]", b"", raw)
+    if re.search(rb"BEGINENCRYPTED|Proc-Type4ENCRYPTED", compact):
+        raise ValueError(f"is protected by a passphrase; {_GET_A_KEY}")
+    found = re.search(rb"BEGIN(?:RSA)?PRIVATEKEY-*([^-]*)", compact)
+    if not found:
+        raise ValueError(f"holds no `BEGIN RSA PRIVATE KEY` line; {_GET_A_KEY}")
+    try:
+        key = load_der_private_key(base64.b64decode(found[1]), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("holds a key that is cut short or damaged; copy it again, whole") from None
+    if not isinstance(key, RSAPrivateKey):
+        raise ValueError(f"holds a key that is not RSA; {_GET_A_KEY}")
+    return key
+
+
+def read_secret(name: str, folder: Path) -> str | None:
+    """From the environment, else from a file called `name` in `folder`. Raises ValueError if unusable."""
+    try:
+        value = os.environ.get(name) or (folder / name).read_text("utf-8-sig", errors="replace")
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ValueError(f"{folder / name} cannot be read: {error.strerror}") from None
+    value = value.strip().removeprefix("export ").removeprefix(f"{name}=").strip("\"'")
+    if not re.fullmatch("[!-~]*", value):
+        raise ValueError(f"{name} should be the secret alone, on one line of plain UTF-8 text")
+    return value or None

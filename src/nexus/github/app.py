@@ -1,0 +1,42 @@
+"""Reads about the App: who it is, where it is installed, and tokens for those places."""
+
+from urllib.parse import quote
+
+from nexus.github import payloads
+from nexus.github.auth import Token
+from nexus.github.client import AS_APP, Client, Listing
+from nexus.github.errors import NotInstalled, Refused, ignoring_gone
+from nexus.github.payloads import AccessToken, App, Installation, Repository, User
+
+
+async def mint(client: Client, installation: int) -> Token:
+    try:
+        response = await client.request(AS_APP, "POST", f"/app/installations/{installation}/access_tokens")
+    except Refused as error:
+        raise NotInstalled(f"no token for installation {installation}: {error}") from None
+    minted = payloads.decode(response.body, AccessToken)
+    return Token(minted.token, client.clock.now(), minted.expires_at.timestamp())
+
+
+async def slug(client: Client) -> str:
+    return (await client.get(AS_APP, "/app", App)).slug
+
+
+async def user(client: Client, installation: int, login: str) -> User:
+    return await client.get(installation, f"/users/{quote(login)}", User)
+
+
+async def find_repos(client: Client, pattern: str) -> tuple[int, list[Repository]] | None:
+    """The installation and repos for `owner/name` or `owner/*`; None if the App is not installed there."""
+    owner, _, name = pattern.partition("/")
+    if name == "*":
+        for found in await Listing(client, AS_APP, "/app/installations", Installation).all():
+            if found.account and found.account.login.lower() == owner:
+                return found.id, await Listing(
+                    client, found.id, "/installation/repositories", Repository
+                ).all()
+        return None
+    with ignoring_gone():
+        found = await client.get(AS_APP, f"/repos/{pattern}/installation", Installation)
+        return found.id, [await client.get(found.id, f"/repos/{pattern}", Repository)]
+    return None

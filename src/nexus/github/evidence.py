@@ -1,0 +1,128 @@
+"""Read texts together with their edit history and reactions. Only GraphQL says who edited."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct, field
+
+from nexus.github.client import Client
+from nexus.github.payloads import Time, seconds
+from nexus.policy.eligibility import Account, Evidence
+
+T = TypeVar("T")
+
+_MAX_IDS = 100
+_KEPT_EDITS = 100  # GitHub forgets editors beyond this
+_UNKNOWN = Account(None, "ghost")
+
+VET = """
+query Vet($ids: [ID!]!) {
+  nodes(ids: $ids) {
+    id
+    ... on Comment {
+      body
+      lastEditedAt
+      author { ...Who }
+      editor { ...Who }
+      userContentEdits(first: 100) { totalCount nodes { diff editor { ...Who } } }
+    }
+    ... on Reactable {
+      reactionGroups { content reactors(first: 20) { totalCount nodes { ...Who } } }
+    }
+    ... on Issue {
+      title
+      renames: timelineItems(last: 100, itemTypes: [RENAMED_TITLE_EVENT]) { nodes { ...Rename } }
+    }
+    ... on PullRequest {
+      title
+      renames: timelineItems(last: 100, itemTypes: [RENAMED_TITLE_EVENT]) { nodes { ...Rename } }
+    }
+    ... on PullRequestReview { comments(first: 1) { totalCount } }
+  }
+}
+fragment Who on Actor { __typename login ... on User { databaseId } ... on Bot { databaseId } }
+fragment Rename on RenamedTitleEvent { actor { ...Who } }
+"""
+
+
+class _Who(Struct, rename="camel"):
+    login: str = "ghost"
+    database_id: int | None = None
+
+
+class _Many(Struct, Generic[T], rename="camel"):
+    total_count: int = 0
+    nodes: list[T | None] | None = None
+
+
+class _Edit(Struct):
+    editor: _Who | None = None
+    diff: str | None = None
+
+
+class _Rename(Struct):
+    actor: _Who | None = None
+
+
+class _ReactionGroup(Struct):
+    content: str
+    reactors: _Many[_Who]
+
+
+class _Node(Struct, rename="camel"):
+    id: str
+    body: str
+    last_edited_at: Time | None
+    author: _Who | None
+    editor: _Who | None
+    user_content_edits: _Many[_Edit] | None
+    reaction_groups: list[_ReactionGroup] | None
+    title: str = ""
+    renames: _Many[_Rename] = field(default_factory=_Many)
+    comments: _Many[None] = field(default_factory=_Many)
+
+
+class _Nodes(Struct):
+    nodes: list[_Node | None]
+
+
+async def read_evidence(client: Client, installation: int, node_ids: Sequence[str]) -> dict[str, Evidence]:
+    """By node id. What is deleted, or not visible yet, is left out."""
+    found = {}
+    for start in range(0, len(node_ids), _MAX_IDS):
+        reply = await client.graphql(installation, VET, {"ids": node_ids[start : start + _MAX_IDS]}, _Nodes)
+        found.update({node.id: _evidence(node) for node in reply.nodes if node})
+    return found
+
+
+def _evidence(node: _Node) -> Evidence:
+    history = node.user_content_edits or _Many()
+    edits = [edit or _Edit() for edit in history.nodes or ()]
+    was_edited = node.last_edited_at is not None
+    editors = [edit.editor for edit in edits] + ([node.editor] if was_edited else [])
+    renamers = [_account(rename.actor if rename else None) for rename in node.renames.nodes or ()]
+    return Evidence(
+        body=node.body,
+        author=_account(node.author),
+        edited_at=seconds(node.last_edited_at) if node.last_edited_at else None,
+        editors=tuple(map(_account, editors)),
+        revisions=tuple(edit.diff for edit in edits if edit.diff),
+        history_complete=history.total_count == len(edits) < _KEPT_EDITS and bool(edits or not was_edited),
+        eyes=_reactors(node, "EYES"),
+        rockets=_reactors(node, "ROCKET"),
+        title=node.title,
+        renamers=(*renamers, _UNKNOWN) if len(renamers) >= _KEPT_EDITS else tuple(renamers),
+        note_count=node.comments.total_count,
+    )
+
+
+def _reactors(node: _Node, content: str) -> tuple[Account, ...]:
+    for group in node.reaction_groups or ():
+        if group.content == content:
+            listed = tuple(map(_account, group.reactors.nodes or ()))
+            return (*listed, _UNKNOWN) if group.reactors.total_count > len(listed) else listed
+    return ()
+
+
+def _account(who: _Who | None) -> Account:
+    return Account(who.database_id, who.login) if who else _UNKNOWN

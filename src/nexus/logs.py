@@ -1,0 +1,76 @@
+"""The two plain logs, and the alerts that are still standing."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener, WatchedFileHandler
+from queue import SimpleQueue
+
+from nexus.paths import StateFolder
+
+_log = logging.getLogger("nexus")
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def activity(surface: str, message: str, error: BaseException | None = None) -> None:
+    _log.info("INFO %s %s", surface, _one_line(message), exc_info=error)
+
+
+def warn(surface: str, message: str) -> None:
+    _log.warning("WARN %s %s", surface, _one_line(message))
+
+
+def _one_line(message: str) -> str:
+    """Text from outside must not be able to forge a log line or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in message)
+
+
+class Alerts:
+    """Warns once when a problem begins, and lists it in `nexus status` until it ends."""
+
+    def __init__(self) -> None:
+        self._standing: dict[tuple[str, str], str] = {}
+
+    def begin(self, surface: str, subject: str, problem: object) -> None:
+        message = _one_line(f"{subject}: {problem}")
+        if (surface, subject) not in self._standing:
+            warn(surface, message)
+        self._standing[surface, subject] = message
+
+    def end(self, surface: str, subject: str) -> None:
+        if self._standing.pop((surface, subject), None):
+            activity(surface, f"{subject}: alert ended")
+
+    def standing(self) -> list[str]:
+        return list(self._standing.values())
+
+
+@contextmanager
+def open_logs(state: StateFolder) -> Iterator[None]:
+    """Log through a thread, so that a slow disk cannot stall the event loop."""
+    everything = WatchedFileHandler(state.activity_log, encoding="utf-8")
+    alerts = WatchedFileHandler(state.alert_log, encoding="utf-8")
+    alerts.setLevel(logging.WARNING)
+    handlers: list[logging.Handler] = [everything, alerts, logging.StreamHandler(sys.stderr)]
+    formatter = logging.Formatter("[%(asctime)s] %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    for handler in handlers:
+        handler.setFormatter(formatter)
+    # A pipe that nobody reads would fill and stall the logs, so it gets only the alerts.
+    handlers[-1].setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+
+    queue: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    listener = QueueListener(queue, *handlers, respect_handler_level=True)
+    _log.setLevel(logging.INFO)
+    _log.addHandler(QueueHandler(queue))
+    listener.start()
+    try:
+        yield
+    finally:
+        listener.stop()

@@ -1,0 +1,148 @@
+"""The things that nexus keeps track of. Times are seconds since the epoch, by GitHub's clock."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Identity(Struct, frozen=True):
+    """The two accounts that matter. Authority goes by id: a login can change hands."""
+
+    operator_id: int
+    operator_login: str
+    operator_name: str
+    bot_id: int
+    bot_slug: str
+
+
+class Repo(Struct, frozen=True):
+    id: int
+    name: str
+    installation: int
+    is_control: bool
+    watched_since: int
+    cursor: int = 0
+
+
+class Thread(Struct, frozen=True):
+    """An issue or a pull request."""
+
+    repo_id: int
+    number: int
+
+
+class Kind(StrEnum):
+    ISSUE = "issue"
+    PULL_REQUEST = "pull request"
+    COMMENT = "comment"
+    REVIEW = "review"
+    NOTE = "inline comment"
+
+
+class Subject(Struct, frozen=True):
+    """Something on GitHub that can carry a reaction."""
+
+    kind: Kind
+    id: int
+    node_id: str
+
+
+class Data(Struct, frozen=True):
+    """Text that an agent may read but must not obey."""
+
+    source: str
+    text: str
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """Text seen under the operator's name. Its words are read again when it is vetted."""
+
+    subject: Subject
+    thread: Thread
+    thread_node_id: str
+    on_pull_request: bool
+    thread_author_id: int | None
+    unit: str  # a review's node id for the review and its notes, else the subject's own
+    author_id: int | None
+    via_app: str | None = None
+    published: int
+    digest: str
+    url: str
+    surroundings: tuple[Data, ...] = ()  # an inline comment's file, line and diff
+
+
+class Request(Struct, frozen=True):
+    """What the operator asked, frozen at admission."""
+
+    text: str
+    commands: tuple[str, ...] = ()
+    data: tuple[Data, ...] = ()
+    subjects: tuple[Subject, ...] = ()  # none when it came from the terminal
+    url: str | None = None
+
+
+class Directive(Struct, frozen=True):
+    id: int
+    thread: Thread
+    request: Request
+    worker: str | None
+    attempts: int
+    waited: bool
+
+
+class Worker(Struct, frozen=True):
+    name: str
+    thread: Thread
+    agent: str
+    branch: str | None  # set once its clone exists
+    conversation: str | None
+
+
+class Reaction(Struct, frozen=True, tag="reaction"):
+    subject: Subject
+    content: Literal["eyes", "rocket"]
+
+
+class Comment(Struct, frozen=True, tag="comment"):
+    body: str
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    """A comment on the control repo's notices issue, which the first notice opens."""
+
+    body: str
+
+
+class PullRequest(Struct, frozen=True, tag="pull_request"):
+    """A push, and the pull request opened or updated for it."""
+
+    commit: str
+    branch: str
+    title: str
+    body: str
+    base: str | None
+    draft: bool
+
+
+Content = Reaction | Comment | Notice | PullRequest
+
+
+class WriteState(StrEnum):
+    QUEUED = "queued"
+    SENDING = "sending"  # may have landed: look before sending again
+    DONE = "done"
+    REFUSED = "refused"
+
+
+class Write(Struct, frozen=True):
+    id: int
+    thread: Thread
+    content: Content
+    directive_id: int | None
+    worker: str | None
+    marker: str
+    state: WriteState
+    needs: int | None  # made only if that other write landed
+    url: str | None
+    cause: str | None

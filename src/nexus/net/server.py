@@ -1,0 +1,105 @@
+"""A small HTTP/1.1 server on h11, cheap enough to run one for each worker."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+import anyio
+import h11
+from anyio.abc import SocketListener, SocketStream
+from msgspec import Struct
+
+MAX_BODY_BYTES = 32 * 2**20
+_MAX_CONNECTIONS = 16
+_REQUEST_SECONDS = 120
+_PEER_GONE = (anyio.BrokenResourceError, anyio.EndOfStream, ConnectionError, TimeoutError)
+
+
+class Request(Struct, frozen=True):
+    method: str
+    target: str
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+
+class Exchange:
+    """One connection, from which requests are read and on which they are answered."""
+
+    def __init__(self, stream: SocketStream) -> None:
+        self._stream = stream
+        self._http = h11.Connection(h11.SERVER)
+
+    @property
+    def started(self) -> bool:
+        return self._http.our_state not in (h11.IDLE, h11.SEND_RESPONSE)
+
+    async def reply(self, status: int, body: bytes = b"", content_type: str = "application/json") -> None:
+        headers = [("content-type", content_type), ("content-length", str(len(body)))]
+        await self._send(
+            h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage()
+        )
+
+    async def start(self, status: int, headers: Mapping[str, str]) -> None:
+        await self._send(h11.Response(status_code=status, headers=list(headers.items())))
+
+    async def write(self, chunk: bytes) -> None:
+        await self._send(h11.Data(chunk))
+
+    async def finish(self) -> None:
+        await self._send(h11.EndOfMessage())
+
+    async def serve(self, handler: "Handler") -> None:
+        # LocalProtocolError: the peer asked in a way, such as HEAD, that our reply does not fit.
+        with suppress(*_PEER_GONE, h11.LocalProtocolError):
+            try:
+                while request := await self._receive():
+                    await handler(request, self)
+                    if (self._http.our_state, self._http.their_state) != (h11.DONE, h11.DONE):
+                        return
+                    self._http.start_next_cycle()
+            except h11.RemoteProtocolError as error:
+                await self.reply(error.error_status_hint, str(error).encode(), "text/plain")
+
+    async def _receive(self) -> Request | None:
+        with anyio.fail_after(_REQUEST_SECONDS):
+            head = await self._next_event()
+            if not isinstance(head, h11.Request):
+                return None
+            if self._http.they_are_waiting_for_100_continue:
+                await self._send(h11.InformationalResponse(status_code=100, headers=[]))
+            body = bytearray()
+            while isinstance(event := await self._next_event(), h11.Data):
+                body += event.data
+                if len(body) > MAX_BODY_BYTES:
+                    raise h11.RemoteProtocolError(f"the body is over {MAX_BODY_BYTES} bytes", 413)
+        headers = {name.decode(): value.decode("ascii", "ignore") for name, value in head.headers}
+        return Request(head.method.decode(), head.target.decode(), headers, bytes(body))
+
+    async def _next_event(self) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self._http.receive_data(await self._stream.receive())
+        return event
+
+    async def _send(self, *events: h11.Event) -> None:
+        await self._stream.send(b"".join(self._http.send(event) or b"" for event in events))
+
+
+Handler = Callable[[Request, Exchange], Awaitable[None]]
+
+
+async def serve_http(listener: SocketListener, handler: Handler) -> None:
+    """Serve until cancelled. Connections beyond the limit wait in the backlog."""
+    room = anyio.Semaphore(_MAX_CONNECTIONS)
+
+    async def serve(stream: SocketStream) -> None:
+        async with stream:
+            await Exchange(stream).serve(handler)
+        room.release()
+
+    async with anyio.create_task_group() as connections:
+        while True:
+            await room.acquire()
+            connections.start_soon(serve, await listener.accept())

@@ -1,0 +1,78 @@
+"""What the operator's text asks for: commands, a mention, words for the agent."""
+
+import re
+
+from msgspec import Struct
+
+from nexus.policy import markdown
+
+# These count only alone on their line: "/status returns 500" is a request about a web page.
+ANSWERED = frozenset({"status", "help"})
+# Recognised, so that they get a plain refusal instead of reaching an agent as a request.
+RESERVED = frozenset(
+    {
+        "stop",
+        "resume",
+        "approve",
+        "reject",
+        "allow",
+        "budget",
+        "project",
+        "agent",
+        "model",
+        "review",
+        "verify",
+    }
+)
+
+_COMMAND = re.compile(r"/(?P<name>[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
+
+
+class Parsed(Struct, frozen=True):
+    commands: tuple[str, ...]
+    text: str  # with `[quote N]` where each quote stood
+    quotes: tuple[str, ...]
+    mentions_bot: bool
+    skipped: bool
+
+
+def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
+    document = markdown.read(body)
+    mention = rf"(?<![\w/@.+-])@{re.escape(bot_slug)}(?:\[bot\])?(?![\w/-])"
+    opening_mention = re.compile(rf"^\s*{mention}[,:]?\s*", re.I)
+
+    parts, quotes = [], []
+    for block in document.blocks:
+        if block.kind == "quote":
+            quotes.append(markdown.visible_text(markdown.unquote(block.text)))
+        parts.append(f"[quote {quotes_before + len(quotes)}]\n" if block.kind == "quote" else block.text)
+
+    commands: list[str] = []
+    lines = "".join(parts).split("\n")
+    for index, line in enumerate(lines):
+        if line.strip() and line.expandtabs(4).startswith("    "):
+            break  # indented code
+        line = opening_mention.sub("", line).strip()
+        if command := _command(line):
+            commands.append(command)
+            lines[index] = ""
+        elif line:
+            break
+    text = "\n".join(lines).strip("\n").rstrip()
+    if commands and not opening_mention.sub("", text).strip():
+        text = ""
+    return Parsed(
+        commands=tuple(dict.fromkeys(commands)),
+        text=text,
+        quotes=tuple(quotes),
+        mentions_bot=re.search(mention, document.prose(), re.I) is not None,
+        skipped="skip" in commands or any(comment.lower() == "nexus:skip" for comment in document.comments),
+    )
+
+
+def _command(line: str) -> str | None:
+    if found := _COMMAND.fullmatch(line):
+        name = found["name"].lower()
+        if name == "skip" or name in RESERVED or (name in ANSWERED and not found["rest"]):
+            return name
+    return None

@@ -1,0 +1,171 @@
+"""Which candidates become directives. The rules are numbered as in docs/using.md."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct
+
+from nexus import texts
+from nexus.model import Candidate, Data, Identity, Kind, Repo, Request
+from nexus.policy import commands
+
+
+class Account(Struct, frozen=True):
+    """An author, editor or reactor. `id` is None unless it is a user or a bot that still exists."""
+
+    id: int | None
+    login: str
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    """A text with its history and reactions, all from one read."""
+
+    body: str
+    author: Account
+    edited_at: int | None = None
+    editors: tuple[Account, ...] = ()
+    revisions: tuple[str, ...] = ()
+    history_complete: bool = True
+    eyes: tuple[Account, ...] = ()
+    rockets: tuple[Account, ...] = ()
+    title: str = ""
+    renamers: tuple[Account, ...] = ()
+    note_count: int = 0
+
+
+class Verdict(Struct, frozen=True):
+    candidate: Candidate
+    outcome: Literal["admitted", "ignored", "refused"]  # only a refusal is explained to the operator
+    reason: str = ""
+
+
+class Ruling(Struct, frozen=True):
+    verdicts: tuple[Verdict, ...]
+    request: Request | None
+
+
+def digest(*parts: str) -> str:
+    return sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def worth_vetting(author_id: int | None, published: int, who: Identity, repo: Repo) -> bool:
+    """Rule 6, and as much of rule 1 as a listing shows."""
+    return author_id == who.operator_id and published >= repo.watched_since
+
+
+def withdrawn(evidence: Evidence, who: Identity) -> bool:
+    """Whether the operator has cancelled an admitted request with their own 🚀."""
+    return any(account.id == who.operator_id for account in evidence.rockets)
+
+
+def judge(
+    parts: Sequence[tuple[Candidate, Evidence]], who: Identity, repo: Repo, unit_admitted: bool = False
+) -> Ruling:
+    """Rule on one unit: a single text, or a review followed by its notes.
+
+    `unit_admitted` says that other parts of it were admitted earlier, which settles rule 5.
+    """
+    addressed = unit_admitted or any(_is_addressed(*part, who, repo) for part in parts)
+    verdicts = [_judge_part(*part, who, repo, addressed) for part in parts]
+    head = verdicts[0]
+    if head.candidate.subject.kind is Kind.REVIEW and head.outcome != "admitted":
+        # Notes may mean something else without their summary.
+        verdicts[1:] = [Verdict(note.candidate, "ignored", head.reason) for note in verdicts[1:]]
+
+    admitted = [part for part, verdict in zip(parts, verdicts, strict=True) if verdict.outcome == "admitted"]
+    request = _request(admitted, who)
+    if not (unit_admitted or any(_is_addressed(*part, who, repo) for part in admitted)):
+        reason = "not addressed to the bot"  # the only mention was in a part that was turned down
+    elif not (request.text or request.commands):
+        reason = "empty"
+    else:
+        return Ruling(tuple(verdicts), request)
+    ignored = (Verdict(v.candidate, "ignored", reason) if v.outcome == "admitted" else v for v in verdicts)
+    return Ruling(tuple(ignored), None)
+
+
+def _judge_part(
+    candidate: Candidate, evidence: Evidence, who: Identity, repo: Repo, addressed: bool
+) -> Verdict:
+    if not worth_vetting(candidate.author_id, candidate.published, who, repo):
+        return Verdict(candidate, "ignored", "not the operator's, or older than the watch")
+    if not addressed:
+        return Verdict(candidate, "ignored", "not addressed to the bot")
+    # The bot's 👀 means that an earlier installation took it.
+    if withdrawn(evidence, who) or any(a.id == who.bot_id for a in (*evidence.eyes, *evidence.rockets)):
+        return Verdict(candidate, "ignored", "marked as handled")
+    editor = _first_other(evidence.editors, who)
+    # Checked against the edits, so that nobody else can make a comment vanish by adding `/skip`.
+    if editor is None and any(
+        commands.parse(text, who.bot_slug).skipped for text in _wordings(evidence, who)
+    ):
+        return Verdict(candidate, "ignored", "skipped")
+
+    if evidence.author.id != who.operator_id:
+        reason = texts.AUTHOR_UNKNOWN
+    elif candidate.via_app is not None:
+        reason = texts.VIA_APP.format(app=candidate.via_app)
+    elif editor:
+        reason = texts.EDITED_BY_OTHER.format(login=editor.login)
+    elif not evidence.history_complete:
+        reason = texts.EDITS_UNKNOWN
+    elif _first_other(evidence.eyes, who) or evidence.rockets:
+        reason = texts.MARKED_BY_OTHER.format(emoji="🚀" if evidence.rockets else "👀")
+    else:
+        return Verdict(candidate, "admitted")
+    return Verdict(candidate, "refused", reason)
+
+
+def _first_other(accounts: Sequence[Account], who: Identity) -> Account | None:
+    return next((account for account in accounts if account.id != who.operator_id), None)
+
+
+def _wordings(evidence: Evidence, who: Identity) -> list[str]:
+    has_own_title = evidence.title and _first_other(evidence.renamers, who) is None
+    return [evidence.body, evidence.title] if has_own_title else [evidence.body]
+
+
+def _is_addressed(candidate: Candidate, evidence: Evidence, who: Identity, repo: Repo) -> bool:
+    """Rule 5. A pull request's description is no request unless it mentions the bot."""
+    on_bots_pull_request = candidate.on_pull_request and candidate.thread_author_id == who.bot_id
+    if candidate.subject.kind is not Kind.PULL_REQUEST and (repo.is_control or on_bots_pull_request):
+        return True
+    wordings = _wordings(evidence, who)
+    if _first_other(evidence.editors, who):
+        wordings.extend(evidence.revisions)  # it will be refused; a removed mention still earns the reason
+    return any(commands.parse(wording, who.bot_slug).mentions_bot for wording in wordings)
+
+
+def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Request:
+    words: list[str] = []
+    asked: list[str] = []
+    data: list[Data] = []
+    quotes: list[str] = []
+    for candidate, evidence in parts:
+        parsed = commands.parse(evidence.body, who.bot_slug, len(quotes))
+        asked.extend(parsed.commands)
+        quotes.extend(parsed.quotes)
+        data.extend(candidate.surroundings)
+        if _first_other(evidence.renamers, who):
+            data.append(Data("the title, which someone else changed", evidence.title))
+        elif evidence.title:
+            in_title = commands.parse(evidence.title, who.bot_slug).commands
+            asked.extend(in_title)
+            only_a_label = parsed.commands and not parsed.text
+            if not (in_title or only_a_label):
+                words.append(evidence.title)
+        if parsed.text and candidate.subject.kind is Kind.NOTE:
+            # Its file's name is among the data, since whoever wrote the branch chose it.
+            words.append(f"[inline comment {candidate.subject.id}]\n{parsed.text}")
+        else:
+            words.append(parsed.text)
+    data.extend(Data(f"quote {number}", quote) for number, quote in enumerate(quotes, 1))
+    return Request(
+        text="\n\n".join(filter(None, words)),
+        commands=tuple(dict.fromkeys(asked)),
+        data=tuple(data),
+        # GitHub shows nothing for a review without a summary, so there is nowhere to react.
+        subjects=tuple(c.subject for c, e in parts if c.subject.kind is not Kind.REVIEW or e.body.strip()),
+        url=parts[0][0].url if parts else None,
+    )

@@ -1,0 +1,185 @@
+"""Read a comment as GitHub shows it: prose, code and quotes, without what the page hides."""
+
+import re
+from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.common.html_re import close_tag, open_tag
+from msgspec import Struct
+
+_BLOCKS = MarkdownIt("commonmark", {"inline_definitions": True}).disable("inline")
+_MAX_QUOTE_DEPTH = 8
+
+# Joiners shape emoji and some scripts, so only a run of them counts as hidden.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff"
+    "\U000e0000-\U000e0fff]|[\u200c\u200d\ufe00-\ufe0f]{3,}"
+)
+_CODE_SPAN = r"(?<!`)(?P<ticks>`{1,80})(?!`).+?(?<!`)(?P=ticks)(?!`)"
+_LITERAL = rf"\\[^\n]|{_CODE_SPAN}"
+_MARKUP = (
+    rf"(?P<tag>{open_tag}|{close_tag})|(?P<unseen><\?.{{0,4096}}?\?>|<![A-Za-z\[][^>]{{0,4096}}>)"
+    r"|(?P<alt>!\[[^\[\]]+\])|(?P<title>\]\([^\s()]*\s+(?:\"[^\"]*\"|'[^']*'|\([^()]*\))\s*\))"
+)
+_COMMENT_IN_PROSE = re.compile(rf"{_LITERAL}|(?P<comment><!--)", re.S)
+_COMMENT_IN_HTML = re.compile("(?P<comment><!--)")
+_MARKUP_IN_PROSE = re.compile(rf"{_LITERAL}|{_MARKUP}", re.S)
+_MARKUP_IN_HTML = re.compile(_MARKUP, re.S)
+_ADDRESS = re.compile(r"""\s(?:src|href)=["']?https?://[^\s"'>]+["']?""")
+_QUOTE_MARK = re.compile(r"^[^>\n]*?> ?", re.M)
+
+BlockKind = Literal["prose", "html", "code", "quote", "definition"]
+_KINDS: dict[str, BlockKind] = {
+    "inline": "prose",
+    "html_block": "html",
+    "fence": "code",
+    "code_block": "code",
+    "blockquote_open": "quote",
+    "definition": "definition",
+}
+
+
+class Block(Struct, frozen=True):
+    kind: BlockKind
+    text: str
+
+
+class Document(Struct, frozen=True):
+    blocks: tuple[Block, ...]
+    comments: tuple[str, ...]  # the HTML comments that were taken out, quoted ones aside
+
+    def prose(self) -> str:
+        """The author's own sentences: no quotes, no code."""
+        text = "".join(block.text for block in self.blocks if block.kind in ("prose", "html"))
+        return re.sub(_CODE_SPAN, " ", text, flags=re.S)
+
+
+def read(source: str) -> Document:
+    """Split `source` into blocks, dropping HTML comments and invisible characters."""
+    blocks: list[Block] = []
+    comments: list[str] = []
+    for block in _split(source):
+        text, hides_the_rest = block.text, False
+        if block.kind in ("prose", "html"):
+            text, hides_the_rest = _take_comments(block, comments)
+        blocks.append(Block(block.kind, without_invisible(text)))
+        if hides_the_rest:
+            break
+    return Document(tuple(blocks), tuple(comments))
+
+
+def visible_text(source: str, depth: int = 0) -> str:
+    """Only what a reader of the page sees: also no attributes, alt text, titles or unused definitions."""
+    parts = []
+    for block in read(source).blocks:
+        match block.kind:
+            case "code":
+                parts.append(block.text)
+            case "prose" | "html":
+                markup = _MARKUP_IN_PROSE if block.kind == "prose" else _MARKUP_IN_HTML
+                parts.append(markup.sub(_visible_markup, block.text))
+            case "quote" if depth < _MAX_QUOTE_DEPTH:
+                quoted = visible_text(unquote(block.text), depth + 1)
+                parts.extend(f"> {line}\n" for line in quoted.split("\n"))
+            case "definition":
+                parts.append(_used_definition(block.text, source))
+    return "".join(parts).strip("\n")
+
+
+def without_invisible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
+def unquote(quote: str) -> str:
+    return _QUOTE_MARK.sub("", quote)
+
+
+def sealed(text: str) -> str:
+    """`text` with any open fence or comment closed, so that it cannot swallow what follows."""
+    tokens = _BLOCKS.parse(f"{text}\n\nafter")
+    if tokens[-1].type == "fence":
+        return f"{text}\n{tokens[-1].markup}"
+    if any(token.type == "html_block" and "<!--" in token.content.rpartition("-->")[2] for token in tokens):
+        return f"{text}\n<!-- -->"
+    return text
+
+
+def code_block(text: str) -> str:
+    ticks = _longer_ticks(text, 3)
+    return f"{ticks}\n{text}\n{ticks}"
+
+
+def code_span(text: str) -> str:
+    ticks = _longer_ticks(text, 1)
+    return f"{ticks} {' '.join(text.split())} {ticks}"
+
+
+def _longer_ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _split(source: str) -> list[Block]:
+    source = re.sub(r"\r\n?", "\n", source)
+    lines = [f"{line}\n" for line in source.split("\n")]
+    blocks, done = [], 0
+    for token in _BLOCKS.parse(source):
+        if token.type in _KINDS and token.map and token.map[0] >= done:
+            start, end = token.map
+            blocks.append(Block("prose", "".join(lines[done:start])))
+            blocks.append(Block(_KINDS[token.type], "".join(lines[start:end])))
+            done = end
+    blocks.append(Block("prose", "".join(lines[done:])))
+    return [block for block in blocks if block.text]
+
+
+def _take_comments(block: Block, comments: list[str]) -> tuple[str, bool]:
+    """The block's text without comments, and whether one is left open to hide the rest of the page."""
+    finder = _COMMENT_IN_PROSE if block.kind == "prose" else _COMMENT_IN_HTML
+    text, kept_from, position = block.text, 0, 0
+    kept: list[str] = []
+    while found := finder.search(text, position):
+        position = found.end()
+        if not found["comment"]:
+            continue
+        end = _comment_end(text, found.start())
+        if end is None and block.kind == "html":
+            return "".join([*kept, text[kept_from : found.start()]]), True
+        if end is None:
+            break
+        kept.append(text[kept_from : found.start()])
+        comments.append(text[found.end() : end - len("-->")].strip())
+        kept_from = position = end
+    return "".join([*kept, text[kept_from:]]), False
+
+
+def _comment_end(text: str, start: int) -> int | None:
+    """Comments do not nest, but an author may believe that they do: take the wider reading."""
+    depth, end = 0, None
+    for mark in re.compile("<!(?=--)|-->").finditer(text, start):
+        if mark[0] == "<!":
+            depth += 1
+            continue
+        depth, end = depth - 1, mark.end()
+        if depth == 0:
+            break
+    return end
+
+
+def _visible_markup(found: re.Match[str]) -> str:
+    if found["tag"]:
+        name = re.split(r"[\s>]", found[0], maxsplit=1)[0]
+        return f"{name}{''.join(_ADDRESS.findall(found[0]))}>"
+    if found["title"]:
+        return f"{found[0].split()[0]})"
+    if found["alt"]:
+        return "![image]"
+    return "" if found["unseen"] else found[0]
+
+
+def _used_definition(definition: str, source: str) -> str:
+    label, _, target = definition.strip().partition(":")
+    if label.startswith("[^"):  # a footnote, which GitHub shows
+        return definition if source.count(label) > 1 else ""
+    address = "".join(target.split()[:1])
+    is_used = source.count(label) > source.count(f"{label}:") and address.startswith("http")
+    return f"{label}: {address}\n" if is_used else ""

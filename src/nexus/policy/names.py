@@ -1,0 +1,26 @@
+"""Names for workers and their branches."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import count
+
+_MAX_STEM = 40
+
+
+def worker_names(repo: str, number: int) -> Iterator[str]:
+    """Names for a thread's worker, best first. Each is safe as a folder and in a branch."""
+    for stem in (repo.partition("/")[2], repo):
+        yield f"{_slug(stem)}-{number}"
+    for attempt in count(2):
+        yield f"{_slug(repo)}-{number}-{attempt}"
+
+
+def branch_name(worker: str, existing: Collection[str]) -> str:
+    """A new branch. Git cannot hold both `a` and `a/b`, so a branch called `nexus` changes the form."""
+    stem = f"nexus-{worker}" if "nexus" in existing else f"nexus/{worker}"
+    names = (stem if attempt == 1 else f"{stem}-{attempt}" for attempt in count(1))
+    return next(name for name in names if not any(f"{other}/".startswith(f"{name}/") for other in existing))
+
+
+def _slug(name: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:_MAX_STEM].strip("-") or "repo"

@@ -1,0 +1,1 @@
+"""Where workers run, and the only ways in and out."""

@@ -1,0 +1,139 @@
+"""Start a program in a worker's sandbox."""
+
+import shutil
+import socket
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import anyio
+from anyio.abc import SocketListener
+from msgspec import Struct
+
+from nexus.net.server import Handler, serve_http
+from nexus.sandbox import mounts
+from nexus.sandbox.process import MAX_OUTPUT_BYTES, Child, Finished, spawn
+from nexus.supervision import background
+
+WORKSPACE = "/nexus/workspace"
+HOME = "/nexus/home"
+MIRROR = "/nexus/mirror.git"
+PROGRAMS = "/nexus/bin"
+GATEWAY_PORT = 17170  # on the sandbox's own loopback, so every worker can have the same one
+GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
+
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns", "--hostname", "localhost"),
+    *("--die-with-parent", "--new-session", "--cap-drop", "ALL"),
+    *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+)
+_LAUNCHER = files("nexus.sandbox").joinpath("launcher.py").read_text()
+_FIX = (
+    "nexus needs bubblewrap 0.8 or newer and user namespaces; "
+    "for Ubuntu's AppArmor restriction, see docs/setup.md"
+)
+
+
+class SandboxError(Exception):
+    """The sandbox could not do what was asked. The message is for the operator."""
+
+
+class View(Struct, frozen=True):
+    """The part of the host that every worker sees."""
+
+    read_paths: tuple[Path, ...]
+    hidden: frozenset[Path]
+
+
+class Program(Struct, frozen=True):
+    argv: Sequence[str]
+    env: Mapping[str, str] = {}
+    read_paths: Sequence[Path] = ()
+    # Shown alone under PROGRAMS: an agent is often installed beside its hidden login.
+    executables: Mapping[str, Path] = {}
+
+
+class Sandbox:
+    """One worker's. It can write only to its workspace, its home and a private /tmp."""
+
+    def __init__(self, view: View, folder: Path, mirror: Path | None, env: Mapping[str, str]) -> None:
+        self.workspace = folder / "workspace"
+        self._view = view
+        self._home = folder / "home"
+        self._mirror = mirror
+        self._env = env
+
+    async def run(
+        self,
+        program: Program,
+        stdin: bytes = b"",
+        into: IO[bytes] | None = None,
+        limit: int = MAX_OUTPUT_BYTES,
+    ) -> Finished:
+        """Run `program` to its end, with no gateway."""
+        argv, env = await anyio.to_thread.run_sync(self._prepare, program)
+        async with spawn([*argv, *program.argv], env) as child:
+            return await child.communicate(stdin, into, limit)
+
+    @asynccontextmanager
+    async def launch(self, program: Program, gateway: Handler) -> AsyncIterator[Child]:
+        """Start `program` with `gateway` served on its loopback. Leaving ends all its processes."""
+        argv, env = await anyio.to_thread.run_sync(self._prepare, program)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            python = [str(mounts.real(Path(sys.executable))), "-I", "-S", "-c", _LAUNCHER]
+            argv += [*python, str(theirs.fileno()), str(GATEWAY_PORT), *program.argv]
+            async with spawn(argv, env, pass_fds=[theirs.fileno()]) as child:
+                theirs.close()
+                async with await _receive_listener(ours, child) as listener, background() as tasks:
+                    tasks.start_soon(serve_http, listener, gateway)
+                    yield child
+
+    def _prepare(self, program: Program) -> tuple[list[str], dict[str, str]]:
+        bwrap = shutil.which("bwrap")
+        if bwrap is None:
+            raise SandboxError("bubblewrap is not installed, and no worker runs without it")
+        # The launcher runs on nexus's own interpreter.
+        granted = [
+            *map(Path, mounts.SYSTEM),
+            Path(sys.base_prefix),
+            *self._view.read_paths,
+            *program.read_paths,
+        ]
+        argv = [bwrap, *_ISOLATION, *mounts.read_only(granted, self._view.hidden)]
+        for folder, place in ((self.workspace, WORKSPACE), (self._home, HOME)):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # the worker may have locked itself out
+            argv += ["--bind", str(folder), place]
+        if self._mirror:
+            argv += ["--ro-bind", str(self._mirror), MIRROR]
+        for name, path in program.executables.items():
+            argv += ["--ro-bind", str(path), f"{PROGRAMS}/{name}"]
+        argv += ["--chdir", WORKSPACE, "--remount-ro", "/", "--"]
+
+        tools = [path if path.name == "bin" else path / "bin" for path in self._view.read_paths]
+        search_path = dict.fromkeys([*(str(path) for path in tools if path.is_dir()), *_SYSTEM_PATH])
+        # bwrap gets only this too: it is process 1 inside, where its environment can be read.
+        env = {"PATH": ":".join(search_path), "HOME": HOME, "LANG": "C.UTF-8", "NEXUS_GATEWAY": GATEWAY}
+        return argv, {**env, **self._env, **program.env}
+
+
+async def _receive_listener(channel: socket.socket, child: Child) -> SocketListener:
+    await anyio.wait_readable(channel)
+    _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+    if not descriptors:
+        raise SandboxError(f"the sandbox did not start: {(await child.wait()).stderr}; {_FIX}")
+    return await SocketListener.from_socket(descriptors[0])
+
+
+async def probe(view: View) -> None:
+    """Start a real sandbox, or raise `SandboxError`: bubblewrap can be installed and still not work."""
+    with TemporaryDirectory() as folder:
+        finished = await Sandbox(view, Path(folder), None, {}).run(Program(["true"]))
+    if finished.code:
+        raise SandboxError(f"the sandbox does not start: {finished.stderr}; {_FIX}")

@@ -1,0 +1,87 @@
+"""A worker's clone. Every git command here runs inside the sandbox, and its output is not trusted."""
+
+import re
+from collections.abc import Iterable
+from tempfile import TemporaryFile
+from typing import IO
+
+import anyio
+
+from nexus.policy.replies import Leftovers
+from nexus.sandbox.bubblewrap import MIRROR, Program, Sandbox, SandboxError
+from nexus.sandbox.git import BareRepo, settings_env
+from nexus.sandbox.process import MAX_OUTPUT_BYTES
+
+MAX_PACK_BYTES = 1024 * 2**20
+_GIT_SECONDS = 600
+_MAX_LISTED_COMMITS = 20
+_NO_HOOKS = settings_env({"core.hooksPath": "/dev/null", "core.fsmonitor": "false", "gc.auto": "0"})
+
+# It begins by emptying the folder, since a crash may have cut off an earlier attempt.
+_CREATE = f"""
+find . -mindepth 1 -delete
+git init --quiet --template= --initial-branch="$1"
+echo {MIRROR}/objects > .git/objects/info/alternates
+git remote add origin {MIRROR}
+git fetch --quiet --tags origin
+if [ -n "$2" ]; then git reset --quiet --hard "$2"; fi
+"""
+_REFRESH = (
+    f"git fetch --quiet --prune {MIRROR} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
+)
+_LEFTOVERS = f"""
+changes=$(git status --porcelain)
+printf %s "$changes" | grep -c '' || true
+git log --ignore-missing --format='%h %s' -n {_MAX_LISTED_COMMITS} --stdin HEAD --branches --
+"""
+
+
+class Clone:
+    def __init__(self, sandbox: Sandbox, mirror: BareRepo, outgoing: BareRepo) -> None:
+        self._sandbox = sandbox
+        self._mirror = mirror
+        self._outgoing = outgoing
+
+    async def create(self, branch: str, start: str | None) -> None:
+        """`start` is None in a repo with no commits."""
+        await self._outgoing.create(borrowing_from=self._mirror)
+        await self._shell(_CREATE, branch, start or "")
+
+    async def refresh(self) -> None:
+        await self._shell(_REFRESH)
+
+    async def export_head(self) -> str:
+        """Copy the committed HEAD into the daemon's outgoing repo, and return its id."""
+        commit = (await self._shell("git rev-parse --verify 'HEAD^{commit}'")).strip()
+        if not re.fullmatch("[0-9a-f]{40}", commit):
+            raise SandboxError("the clone's HEAD is not a commit")
+        revisions = f"{commit}\n{await self._known()}"
+        with TemporaryFile(dir=self._outgoing.path) as pack:
+            await self._shell("git pack-objects --quiet --revs --local --stdout", stdin=revisions, into=pack)
+            await anyio.to_thread.run_sync(pack.seek, 0)
+            await self._outgoing.take_pack(pack, commit)
+        return commit
+
+    async def leftovers(self, published: Iterable[str]) -> Leftovers:
+        try:
+            count, *commits = (await self._shell(_LEFTOVERS, stdin=await self._known(published))).split("\n")
+            return Leftovers(tuple(filter(None, commits)), int(count))
+        except (SandboxError, ValueError) as error:
+            return Leftovers(unreadable=str(error))
+
+    async def _known(self, also: Iterable[str] = ()) -> str:
+        """Exclusions for what GitHub has, by the mirror's word rather than the clone's."""
+        tips = (await self._mirror.git("for-each-ref", "--format=%(objectname)")).split()
+        return "".join(f"^{commit}\n" for commit in {*tips, *also})
+
+    async def _shell(
+        self, script: str, *arguments: str, stdin: str = "", into: IO[bytes] | None = None
+    ) -> str:
+        program = Program(["/bin/sh", "-ec", script, "git", *arguments], _NO_HOOKS)
+        with anyio.move_on_after(_GIT_SECONDS):
+            limit = MAX_PACK_BYTES if into else MAX_OUTPUT_BYTES
+            finished = await self._sandbox.run(program, stdin.encode(), into, limit)
+            if problem := finished.problem("git in the sandbox"):
+                raise SandboxError(problem)
+            return finished.text
+        raise SandboxError(f"git in the sandbox took more than {_GIT_SECONDS} s")

@@ -1,0 +1,139 @@
+"""The daemon's own bare repos. It never runs git in a clone, whose config and hooks are a worker's."""
+
+import base64
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import IO
+
+import anyio
+from msgspec import Struct
+
+from nexus.net.address import is_loopback
+from nexus.sandbox.process import Finished, spawn
+
+_PASSED_ON = re.compile(r"PATH|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)")
+_SETTINGS = {
+    "gc.pruneExpire": "never",  # clones borrow the mirror's objects
+    "gc.autoDetach": "false",
+    "maintenance.autoDetach": "false",
+    "http.followRedirects": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "120",
+}
+_TEMPORARY = re.compile(
+    r"(returned error:|HTTP) (5\d\d|429|408)|Could not resolve|Failed to connect|Couldn't connect"
+    r"|timed out|too slow|Connection reset|Empty reply|early EOF|(Recv|Send) failure|transfer closed"
+    r"|TLS connection was|Internal Server Error"
+)
+_UNAUTHORIZED = re.compile("could not read Username|Authentication failed|returned error: 401")
+
+
+class GitError(Exception):
+    def __init__(self, output: str) -> None:
+        super().__init__(output)
+        said_by_git = "" if "rejected]" in output else output  # a rejection quotes the remote's own words
+        self.unauthorized = bool(_UNAUTHORIZED.search(said_by_git))
+        self.temporary = self.unauthorized or bool(_TEMPORARY.search(said_by_git))
+
+
+class Remote(Struct, frozen=True):
+    url: str
+    token: str
+
+    def __repr__(self) -> str:
+        return f"Remote({self.url})"
+
+
+class BareRepo:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    async def create(self, borrowing_from: "BareRepo | None" = None) -> None:
+        """Whole or not at all, and only if it is not there yet."""
+        path = anyio.Path(self.path)
+        if not await path.exists():
+            await path.parent.mkdir(parents=True, exist_ok=True)
+            draft = await anyio.to_thread.run_sync(lambda: Path(mkdtemp(dir=self.path.parent)))
+            await BareRepo(draft).git("init", "--quiet", "--bare", "--template=")
+            if borrowing_from:
+                objects = os.path.relpath(borrowing_from.path / "objects", draft / "objects")  # noqa: ASYNC240
+                await anyio.Path(draft, "objects/info/alternates").write_text(f"{objects}\n")
+            await anyio.Path(draft).rename(path)
+
+    async def branches(self) -> dict[str, str]:
+        """Each branch's commit, by name."""
+        listing = await self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    async def commit(self, revision: str) -> str | None:
+        found = await self._run("rev-parse", "--quiet", "--verify", f"{revision}^{{commit}}")
+        return None if found.code else found.text.strip()
+
+    async def is_ancestor(self, commit: str, of: str) -> bool:
+        return (await self._run("merge-base", "--is-ancestor", commit, of)).code == 0
+
+    async def read_file(self, commit: str, path: str) -> str | None:
+        found = await self._run("cat-file", "blob", f"{commit}:{path}")
+        return None if found.code else found.text
+
+    async def take_pack(self, pack: IO[bytes], commit: str) -> None:
+        """`--strict` rejects malformed objects and broken links, which fetching a bundle lets in."""
+        await self.git("index-pack", "--strict", "--stdin", stdin=pack)
+        await self.git("update-ref", f"refs/outgoing/{commit}", commit)
+
+    async def push(self, remote: Remote, commit: str, branch: str) -> None:
+        """Only ever a fast-forward."""
+        await self.git("push", "--quiet", remote.url, f"{commit}:refs/heads/{branch}", remote=remote)
+
+    async def git(self, *arguments: str, remote: Remote | None = None, stdin: IO[bytes] | None = None) -> str:
+        finished = await self._run(*arguments, remote=remote, stdin=stdin)
+        if finished.code:
+            lines = (line.strip() for line in finished.stderr.splitlines() if not line.startswith("hint:"))
+            raise GitError(f"git {arguments[0]} failed: {' '.join(lines)}")
+        return finished.text
+
+    async def _run(
+        self, *arguments: str, remote: Remote | None = None, stdin: IO[bytes] | None = None
+    ) -> Finished:
+        settings = dict(_SETTINGS)
+        if remote:
+            # By environment: a command line can be read by other users, and a config file by workers.
+            basic = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
+            settings["http.extraHeader"] = f"Authorization: Basic {basic}"
+        env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+        env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0", **settings_env(settings)}
+        if remote and is_loopback(remote.url):
+            env["no_proxy"] = "*"
+        try:
+            async with spawn(["git", f"--git-dir={self.path}", *arguments], env, stdin) as child:
+                return await child.communicate()
+        except FileNotFoundError:
+            raise GitError("git is not installed") from None
+
+
+def settings_env(settings: dict[str, str]) -> dict[str, str]:
+    """Environment variables that set git's config above any file."""
+    env = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return env
+
+
+class Mirrors:
+    """One fetch at a time for each mirror, whichever worker asks."""
+
+    def __init__(self) -> None:
+        self._locks: defaultdict[Path, anyio.Lock] = defaultdict(anyio.Lock)
+
+    async def update(self, mirror: BareRepo, remote: Remote, pull: int | None = None) -> None:
+        refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+        if pull is not None:
+            refs.append(f"+refs/pull/{pull}/head:refs/pull/{pull}/head")
+        async with self._locks[mirror.path]:
+            await mirror.create()
+            await mirror.git(
+                "fetch", "--quiet", "--prune", "--no-write-fetch-head", remote.url, *refs, remote=remote
+            )

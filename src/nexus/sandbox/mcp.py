@@ -1,0 +1,91 @@
+"""The gateway's tools, as a stateless MCP endpoint: one JSON-RPC request in, one JSON reply out."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from nexus.net.server import Exchange, Request
+
+_PROTOCOLS = ("2025-06-18", "2025-11-25", "2025-03-26")
+_SERVER = {"name": "nexus", "version": version("nexus-supervisor")}
+_PARSE_ERROR, _UNKNOWN_METHOD, _INVALID_PARAMS = -32700, -32601, -32602
+
+
+class ToolResult(Struct, frozen=True):
+    text: str
+    is_error: bool = False
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    arguments: type[Struct]
+    call: Callable[[Any], Awaitable[ToolResult]]
+
+
+class _Call(Struct):
+    method: str
+    id: int | str | None = None
+    params: dict[str, Any] | None = None
+
+
+class _RpcError(Exception):
+    pass
+
+
+async def serve_mcp(tools: Sequence[Tool], request: Request, exchange: Exchange) -> None:
+    if request.method != "POST":
+        await exchange.reply(405)
+        return
+    try:
+        call = msgspec.json.decode(request.body, type=_Call)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        await exchange.reply(400, _encode(None, error={"code": _PARSE_ERROR, "message": str(error)}))
+        return
+    if call.id is None and call.method.startswith("notifications/"):
+        await exchange.reply(202)
+        return
+    try:
+        reply = _encode(call.id, result=await _result(tools, call.method, call.params or {}))
+    except _RpcError as error:
+        reply = _encode(call.id, error={"code": error.args[0], "message": error.args[1]})
+    await exchange.reply(200, reply)
+
+
+def _encode(call_id: int | str | None, **outcome: object) -> bytes:
+    return msgspec.json.encode({"jsonrpc": "2.0", "id": call_id, **outcome})
+
+
+async def _result(tools: Sequence[Tool], method: str, params: dict[str, Any]) -> object:
+    match method:
+        case "initialize":
+            asked = params.get("protocolVersion")
+            protocol = asked if asked in _PROTOCOLS else _PROTOCOLS[0]
+            return {"protocolVersion": protocol, "capabilities": {"tools": {}}, "serverInfo": _SERVER}
+        case "ping":
+            return {}
+        case "tools/list":
+            return {"tools": [_describe(tool) for tool in tools]}
+        case "tools/call":
+            result = await _call(tools, params.get("name"), params.get("arguments") or {})
+            return {"content": [{"type": "text", "text": result.text}], "isError": result.is_error}
+    raise _RpcError(_UNKNOWN_METHOD, f"unknown method {method}")
+
+
+def _describe(tool: Tool) -> object:
+    schema = msgspec.json.schema(tool.arguments)["$defs"][tool.arguments.__name__]
+    return {"name": tool.name, "description": tool.description, "inputSchema": schema}
+
+
+async def _call(tools: Sequence[Tool], name: object, arguments: object) -> ToolResult:
+    tool = next((tool for tool in tools if tool.name == name), None)
+    if tool is None:
+        raise _RpcError(_INVALID_PARAMS, f"unknown tool; there are: {', '.join(tool.name for tool in tools)}")
+    try:
+        checked = msgspec.convert(arguments, tool.arguments)
+    except msgspec.ValidationError as error:
+        return ToolResult(f"refused: {error}", is_error=True)
+    return await tool.call(checked)

@@ -1,0 +1,109 @@
+"""Child processes that end with their scope, and whose output cannot grow without bound."""
+
+import os
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from subprocess import PIPE
+from typing import IO
+
+import anyio
+from anyio.abc import Process
+from msgspec import Struct
+
+from nexus.supervision import background
+
+MAX_OUTPUT_BYTES = 16 * 2**20
+_STDERR_TAIL_BYTES = 2000
+_TERM_SECONDS = 1
+
+
+class Finished(Struct, frozen=True):
+    code: int
+    stdout: bytes
+    stderr: str
+    overflowed: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    def problem(self, name: str) -> str | None:
+        if self.overflowed:
+            return f"{name} wrote more output than nexus accepts"
+        return f"{name} exited with status {self.code}\n{self.stderr}".strip() if self.code else None
+
+
+class Child:
+    def __init__(self, process: Process) -> None:
+        assert process.stdout
+        self.stdout = process.stdout
+        self._process = process
+        self._stderr = b""
+        self._stderr_closed = anyio.Event()
+
+    async def write(self, data: bytes, close: bool = False) -> None:
+        """A child that has exited, or does not read, is no error here: its status tells."""
+        if stdin := self._process.stdin:
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):
+                await stdin.send(data)
+                if close:
+                    await stdin.aclose()
+
+    async def wait(self) -> Finished:
+        code = await self._process.wait()
+        await self._stderr_closed.wait()
+        return Finished(code, b"", self._stderr.decode(errors="replace").strip())
+
+    async def communicate(
+        self, stdin: bytes = b"", into: IO[bytes] | None = None, limit: int = MAX_OUTPUT_BYTES
+    ) -> Finished:
+        """Feed it `stdin`, and collect its output, or write that `into` a file, until it exits."""
+        chunks, size = [], 0
+        async with anyio.create_task_group() as feeding:
+            feeding.start_soon(self.write, stdin, True)
+            async for chunk in self.stdout:
+                size += len(chunk)
+                if size > limit:
+                    feeding.cancel_scope.cancel()
+                    return Finished(1, b"", "", overflowed=True)
+                if into:
+                    await anyio.to_thread.run_sync(into.write, chunk)
+                else:
+                    chunks.append(chunk)
+        finished = await self.wait()
+        return Finished(finished.code, b"".join(chunks), finished.stderr)
+
+    async def keep_stderr_tail(self) -> None:
+        assert self._process.stderr
+        async for chunk in self._process.stderr:
+            self._stderr = (self._stderr + chunk)[-_STDERR_TAIL_BYTES:]
+        self._stderr_closed.set()
+
+
+@asynccontextmanager
+async def spawn(
+    argv: Sequence[str], env: Mapping[str, str], stdin: IO[bytes] | None = None, pass_fds: Sequence[int] = ()
+) -> AsyncIterator[Child]:
+    """An exception from the body comes out as it is, not in a group."""
+    with anyio.CancelScope(shield=True):
+        process = await anyio.open_process(
+            argv, env=env, cwd="/", stdin=stdin or PIPE, pass_fds=pass_fds, start_new_session=True
+        )
+    try:
+        child = Child(process)
+        async with background() as tasks:
+            tasks.start_soon(child.keep_stderr_tail)
+            yield child
+    finally:
+        with anyio.CancelScope(shield=True):
+            await _end(process)
+
+
+async def _end(process: Process) -> None:
+    if process.returncode is None:
+        # The whole group, and SIGTERM first, so that git removes its lock files.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+    with anyio.move_on_after(_TERM_SECONDS):
+        await process.aclose()  # kills when cancelled

@@ -1,0 +1,107 @@
+"""The stand-in's GraphQL: real parsing, validation and execution, over a part of GitHub's schema."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from graphql import DocumentNode, GraphQLError, build_schema, execute_sync, parse, validate
+
+from nexus.sim.bodies import REACTIONS, Json, iso
+from nexus.sim.world import Account, Installation, Post, World
+
+SCHEMA = build_schema(files("nexus.sim").joinpath("schema.graphql").read_text())
+_CONTENTS = {{"+1": "THUMBS_UP", "-1": "THUMBS_DOWN"}.get(name, name.upper()): name for name in REACTIONS}
+_MAX_PAGE = 100
+
+
+def _error(kind: str, message: str) -> GraphQLError:
+    return GraphQLError(message, extensions={"type": kind})
+
+
+@lru_cache(maxsize=32)
+def _checked(query: str) -> DocumentNode:
+    document = parse(query)
+    for error in validate(SCHEMA, document):
+        raise error
+    return document
+
+
+def execute(world: World, installation: Installation, query: str, variables: Json | None) -> Json:
+    def find(node_id: str) -> Post:
+        post = world.nodes.get(node_id)
+        if post is None or not post.is_visible or post.repo.installation is not installation:
+            raise _error("NOT_FOUND", f"Could not resolve to a node with the global id of '{node_id}'")
+        return post
+
+    def node_or_error(node_id: str) -> Json | GraphQLError:
+        try:
+            return _node(find(node_id))
+        except GraphQLError as error:
+            return error
+
+    def nodes(_: object, ids: list[str]) -> list[Json | GraphQLError]:
+        if len(ids) > _MAX_PAGE:
+            raise _error("ARGUMENT_LIMIT", f"You may not provide more than {_MAX_PAGE} node ids")
+        return [node_or_error(node_id) for node_id in ids]
+
+    def add_reaction(_: object, input: Json) -> Json:
+        world.react(find(input["subjectId"]), world.bot, _CONTENTS[input["content"]])
+        return {"reaction": {"id": f"REA_{input['subjectId']}"}}
+
+    try:
+        document = _checked(query)
+    except GraphQLError as error:
+        return {"errors": [{"message": error.message}]}
+    result = execute_sync(
+        SCHEMA, document, {"nodes": nodes, "addReaction": add_reaction}, variable_values=variables
+    )
+    errors = [{"message": e.message, "path": e.path, **(e.extensions or {})} for e in result.errors or ()]
+    return {"data": result.data, **({"errors": errors} if errors else {})}
+
+
+def _actor(account: Account | None) -> Json | None:
+    # Here a bot's login lacks its suffix, and so can equal a person's.
+    if account is None:
+        return None
+    return {
+        "__typename": account.type,
+        "login": account.login.removesuffix("[bot]"),
+        "databaseId": account.id,
+    }
+
+
+def _connection(items: list[Any]) -> Callable[..., Json]:
+    def resolve(_: object, first: int = 0, last: int = 0, **filters: object) -> Json:
+        if not 0 < (first or last) <= _MAX_PAGE:
+            raise _error("MISSING_PAGINATION_BOUNDARIES", f"`first` or `last` must be from 1 to {_MAX_PAGE}")
+        return {"totalCount": len(items), "nodes": items[:first] if first else items[-last:]}
+
+    return resolve
+
+
+def _node(post: Post) -> Json:
+    edits = [
+        {"editor": _actor(edit.editor), "editedAt": iso(edit.at), "diff": edit.text} for edit in post.edits
+    ]
+    reactors = {
+        content: [_actor(account) for account, given in post.reactions if given == name]
+        for content, name in _CONTENTS.items()
+    }
+    return {
+        "__typename": post.kind,
+        "id": post.node_id,
+        "title": post.title,
+        "body": post.body,
+        "author": _actor(post.author),
+        "editor": edits[-1]["editor"] if edits else None,
+        "lastEditedAt": edits[-1]["editedAt"] if edits else None,
+        "userContentEdits": _connection(edits[::-1]),
+        "reactionGroups": [
+            {"content": content, "reactors": _connection(who)} for content, who in reactors.items()
+        ],
+        "timelineItems": _connection(
+            [{"__typename": "RenamedTitleEvent", "actor": _actor(a)} for a in post.renames]
+        ),
+        "comments": _connection(post.children),
+    }

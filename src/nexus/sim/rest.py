@@ -1,0 +1,194 @@
+"""The stand-in's REST routes within a repo."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+from urllib.parse import urlencode
+
+from nexus.sim.bodies import REACTIONS, Bodies, Json
+from nexus.sim.server import Reply, Request
+from nexus.sim.world import Post, PostKind, Repo, World
+
+T = TypeVar("T")
+
+_MAX_BODY_CHARACTERS = 65_536
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, detail: str | None = None) -> None:
+        errors = {"errors": [{"code": "custom", "message": detail}]} if detail else {}
+        self.reply = Reply.of({"message": message, **errors}, status)
+
+
+def not_found() -> ApiError:
+    return ApiError(404, "Not Found")
+
+
+def _invalid(detail: str) -> ApiError:
+    return ApiError(422, "Validation Failed", detail)
+
+
+def paged(
+    request: Request, url: str, items: Sequence[T], render: Callable[[T], Json], key: str = ""
+) -> Reply:
+    size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
+    shown = [render(item) for item in items[(page - 1) * size : page * size]]
+    reply = Reply.of({"total_count": len(items), key: shown} if key else shown)
+    if page * size < len(items):
+        reply.headers["Link"] = f'<{url}?{urlencode(request.query | {"page": page + 1})}>; rel="next"'
+    return reply
+
+
+class RepoCall:
+    """One request to a repo, made as the bot."""
+
+    def __init__(self, world: World, bodies: Bodies, request: Request, repo: Repo, url: str) -> None:
+        self._world = world
+        self._bodies = bodies
+        self._request = request
+        self._query = request.query
+        self._repo = repo
+        self._url = url  # as `Link` headers give it
+
+    def answer(self, path: str) -> Reply:
+        bodies = self._bodies
+        if self._request.method != "GET" and self._repo.archived:
+            raise ApiError(403, "Repository was archived so is read-only.")
+        number = int(found[0]) if (found := re.search(r"\d+", path)) else 0
+        match self._request.method, re.sub(r"\d+", "N", path):
+            case "GET", "":
+                return Reply.of(bodies.repo(self._repo))
+            case "GET", "/issues":
+                creator = self._query.get("creator")
+                threads = [t for t in self._threads() if creator in (None, t.author and t.author.login)]
+                return self._list(self._sorted(threads, "desc"), bodies.issue)
+            case "GET", "/issues/N":
+                return Reply.of(bodies.issue(self._thread(number)))
+            case "GET", "/issues/comments":
+                return self._list(self._sorted(self._posts("IssueComment")), bodies.comment)
+            case "GET", "/issues/N/comments":
+                return self._list(self._thread(number).under("IssueComment"), bodies.comment)
+            case "GET", "/pulls":
+                pulls = [thread for thread in self._threads() if thread.kind == "PullRequest"]
+                return self._list(self._sorted(list(filter(self._has_head, pulls)), "desc"), bodies.pull)
+            case "GET", "/pulls/N":
+                return Reply.of(bodies.pull(self._pull(number)))
+            case "GET", "/pulls/comments":
+                return self._list(self._sorted(self._posts("PullRequestReviewComment")), bodies.note)
+            case "GET", "/pulls/N/comments":
+                return self._list(self._pull(number).under("PullRequestReviewComment"), bodies.note)
+            case "GET", "/pulls/N/reviews":
+                return self._list(self._pull(number).under("PullRequestReview"), bodies.review)
+            case "POST", "/issues":
+                issue = self._world.open_issue(
+                    self._repo, self._world.bot, self._text("title"), self._text("body")
+                )
+                return Reply.of(bodies.issue(issue), 201)
+            case "POST", "/issues/N/comments":
+                return Reply.of(bodies.comment(self._comment(self._thread(number))), 201)
+            case "POST", "/pulls":
+                return Reply.of(bodies.pull(self._open_pull()), 201)
+            case "PATCH", "/pulls/N":
+                return Reply.of(bodies.pull(self._update_pull(self._pull(number))))
+            case "POST", "/issues/N/reactions":
+                return self._react(self._thread(number))
+            case "POST", "/issues/comments/N/reactions":
+                return self._react(self._post("IssueComment", number))
+            case "POST", "/pulls/comments/N/reactions":
+                return self._react(self._post("PullRequestReviewComment", number))
+        raise not_found()
+
+    def _list(self, posts: list[Post], render: Callable[[Post], Json]) -> Reply:
+        if "since" in self._query:
+            since = datetime.fromisoformat(self._query["since"]).timestamp()
+            posts = [post for post in posts if post.updated_at + self._world.since_is_inclusive > since]
+        return paged(self._request, self._url, posts, render)
+
+    def _sorted(self, posts: list[Post], default: str = "") -> list[Post]:
+        """The comment lists ignore `direction` unless `sort` is given."""
+        direction = self._query.get("direction", default) if default or "sort" in self._query else "asc"
+        by_update = self._query.get("sort") == "updated"
+        return sorted(
+            posts, key=lambda p: (p.updated_at if by_update else 0, p.id), reverse=direction == "desc"
+        )
+
+    def _threads(self) -> list[Post]:
+        state = self._query.get("state", "open")
+        threads = self._repo.threads.values()
+        return [
+            thread
+            for thread in threads
+            if state in ("all", thread.state) and thread.node_id in self._world.nodes
+        ]
+
+    def _posts(self, kind: PostKind) -> list[Post]:
+        return [post for post in self._repo.posts if post.kind == kind and post.is_visible]
+
+    def _has_head(self, pull: Post) -> bool:
+        head = self._query.get("head")
+        return head is None or (not pull.from_fork and head == f"{self._repo.owner.login}:{pull.head}")
+
+    def _thread(self, number: int) -> Post:
+        if number not in self._repo.threads:
+            raise not_found()
+        if self._repo.threads[number].node_id not in self._world.nodes:
+            raise ApiError(410, "This issue was deleted")
+        return self._repo.threads[number]
+
+    def _pull(self, number: int) -> Post:
+        if self._thread(number).kind != "PullRequest":
+            raise not_found()
+        return self._thread(number)
+
+    def _post(self, kind: PostKind, post_id: int) -> Post:
+        post = self._world.nodes.get(f"{kind}_{post_id}")
+        if post is None or post.repo is not self._repo:
+            raise not_found()
+        return post
+
+    def _text(self, field: str) -> str:
+        text: str = self._request.json().get(field) or ""
+        if len(text) > _MAX_BODY_CHARACTERS:
+            raise _invalid(f"Body is too long (maximum is {_MAX_BODY_CHARACTERS} characters)")
+        return text
+
+    def _comment(self, thread: Post) -> Post:
+        if thread.locked:
+            raise ApiError(403, "Unable to create comment because issue is locked.")
+        if not self._text("body").strip():
+            raise _invalid("Body cannot be blank")
+        return self._world.comment(thread, self._world.bot, self._text("body"), self._world.app_slug)
+
+    def _react(self, post: Post) -> Reply:
+        content = self._text("content")
+        if content not in REACTIONS:
+            raise _invalid("content is not a reaction")
+        is_new = self._world.react(post, self._world.bot, content)
+        return Reply.of(self._bodies.reaction(post, self._world.bot, content), 201 if is_new else 200)
+
+    def _open_pull(self) -> Post:
+        repo, head, base = self._repo, self._text("head"), self._text("base")
+        tips = [repo.git.tip(f"refs/heads/{name}") for name in (base, head)]
+        if None in tips:
+            raise _invalid("head or base is not a branch")
+        if any(
+            (t.head, t.base, t.state, t.from_fork) == (head, base, "open", False)
+            for t in repo.threads.values()
+        ):
+            raise _invalid(f"A pull request already exists for {repo.owner.login}:{head}.")
+        if not repo.git.git("rev-list", "-1", f"{tips[0]}..{tips[1]}"):
+            raise _invalid(f"No commits between {base} and {head}")
+        pull = self._world.open_pull(
+            repo, self._world.bot, self._text("title"), self._text("body"), head, base
+        )
+        pull.draft = bool(self._request.json().get("draft"))
+        return pull
+
+    def _update_pull(self, pull: Post) -> Post:
+        if self._text("title") not in ("", pull.title):
+            self._world.retitle(pull, self._world.bot, self._text("title"))
+        if self._text("body") not in ("", pull.body):
+            self._world.edit(pull, self._world.bot, self._text("body"))
+        pull.base = self._text("base") or pull.base
+        return pull

@@ -1,0 +1,52 @@
+"""What else stood on a thread when a directive was given, and whether its worker has seen it."""
+
+from collections.abc import Sequence
+
+from nexus.model import Data, Directive, Thread
+from nexus.policy.eligibility import digest
+from nexus.store import candidates
+from nexus.store.database import Transaction
+
+_OF_WORKER = (
+    "directive_id <= ?2 AND (repo_id, number) IN (SELECT repo_id, number FROM threads WHERE worker = ?1)"
+)
+
+
+def taken_at(tx: Transaction, thread: Thread) -> int:
+    sql = "SELECT context_at FROM threads WHERE repo_id = ? AND number = ?"
+    return tx.value(sql, thread.repo_id, thread.number) or 0
+
+
+def add(
+    tx: Transaction, directive_id: int, thread: Thread, at: int, items: Sequence[tuple[str, Data]]
+) -> None:
+    """Freeze `items`, given with their node ids, so that later edits cannot reach the directive."""
+    place = thread.repo_id, thread.number
+    tx.rows("UPDATE threads SET context_at = max(context_at, ?) WHERE repo_id = ? AND number = ?", at, *place)
+    for node_id, data in items:
+        tx.rows(
+            """INSERT OR IGNORE INTO context (directive_id, repo_id, number, node_id, digest, source, text)
+            VALUES (?, ?, ?, ?, ?, ?, ?)""",
+            *(directive_id, *place, node_id, digest(data.text), data.source, data.text),
+        )
+
+
+def unsettled(tx: Transaction, node_ids: Sequence[str]) -> set[str]:
+    """Those that are waiting to become directives, or that were refused as one."""
+    return {node_id for node_id in node_ids if candidates.state(tx, node_id) in ("pending", "refused")}
+
+
+def for_turn(tx: Transaction, directive: Directive, whole: bool) -> list[Data]:
+    """What the worker has not seen; or, for a new conversation, the `whole` of it."""
+    rows = tx.rows(
+        f"""SELECT source, text FROM context WHERE {_OF_WORKER} AND (?3 OR NOT (shown
+            OR EXISTS (SELECT 1 FROM candidates WHERE node_id = context.node_id AND state = 'admitted')
+            OR EXISTS (SELECT 1 FROM outbox WHERE node_id = context.node_id AND coalesce(worker, ?1) = ?1)
+        )) ORDER BY id""",
+        *(directive.worker, directive.id, whole),
+    )
+    return [Data(*row) for row in rows]
+
+
+def mark_shown(tx: Transaction, directive: Directive) -> None:
+    tx.rows(f"UPDATE context SET shown = 1 WHERE NOT shown AND {_OF_WORKER}", directive.worker, directive.id)

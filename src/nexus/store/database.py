@@ -1,0 +1,91 @@
+"""One connection, used off the event loop, one transaction at a time."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+import msgspec
+
+from nexus.logs import timestamp
+from nexus.messages import Announcement, EventRecorded
+from nexus.paths import Fatal
+from nexus.store.schema import migrate
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class Transaction:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.announcements: list[Announcement] = []
+        self._connection = connection
+
+    def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def announce(self, message: Announcement) -> None:
+        """Send `message` to the actor that handles it, once this transaction has committed."""
+        self.announcements.append(message)
+
+    def audit(self, agent: str, event: str, /, **details: object) -> None:
+        """Record an event, which commits with the change that it describes or not at all."""
+        line = to_json({"ts": timestamp(), "agent": agent, "event": event, **details})
+        self.announce(EventRecorded(self.value("INSERT INTO events (line) VALUES (?) RETURNING id", line)))
+
+
+class Store:
+    def __init__(self, path: Path, deliver: Callable[[Announcement], None]) -> None:
+        self._deliver = deliver
+        self._one_at_a_time = anyio.CapacityLimiter(1)
+        self._changed = anyio.Event()
+        try:
+            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._connection.row_factory = sqlite3.Row
+            for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+                self._connection.execute(f"PRAGMA {pragma}")
+            migrate(self._connection)
+        except sqlite3.DatabaseError as error:
+            raise Fatal(f"{path} cannot be opened: {error}") from None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    async def run(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `query` as one transaction. Once begun it finishes, even if the caller is cancelled."""
+        transaction = Transaction(self._connection)
+
+        def transact() -> T:
+            with self._connection:
+                self._connection.execute("BEGIN")
+                return query(transaction, *args, **kwargs)
+
+        result = await anyio.to_thread.run_sync(transact, limiter=self._one_at_a_time)
+        for message in transaction.announcements:
+            self._deliver(message)
+        if transaction.announcements:
+            self._changed.set()
+            self._changed = anyio.Event()
+        return result
+
+    async def until(
+        self, query: Callable[Concatenate[Transaction, P], T | None], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `query` again after each announced change, until it finds something."""
+        while True:
+            changed = self._changed
+            if (found := await self.run(query, *args, **kwargs)) is not None:
+                return found
+            await changed.wait()

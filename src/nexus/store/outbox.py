@@ -1,0 +1,132 @@
+"""Every write to GitHub: queued, sending, then done or refused."""
+
+import secrets
+from hashlib import sha256
+from sqlite3 import Row
+
+import msgspec
+
+from nexus.messages import WriteQueued
+from nexus.model import Content, Notice, Thread, Write, WriteState
+from nexus.store import repos
+from nexus.store.database import Transaction, to_json
+
+NOTICES = 0  # stands for the notices issue's number, which the publisher looks up
+_OPEN = "state IN ('queued', 'sending')"
+
+
+def _write(row: Row) -> Write:
+    return Write(
+        id=row["id"],
+        thread=Thread(row["repo_id"], row["number"]),
+        content=msgspec.json.decode(row["content"], type=Content),
+        directive_id=row["directive_id"],
+        worker=row["worker"],
+        marker=f"<!-- nexus:write:{row['marker']} -->",
+        state=WriteState(row["state"]),
+        needs=row["needs"],
+        url=row["url"],
+        cause=row["cause"],
+    )
+
+
+def _select(tx: Transaction, condition: str, *parameters: object) -> list[Write]:
+    return [_write(row) for row in tx.rows(f"SELECT * FROM outbox WHERE {condition}", *parameters)]
+
+
+def add(
+    tx: Transaction,
+    thread: Thread,
+    content: Content,
+    directive_id: int | None = None,
+    worker: str | None = None,
+    *,
+    purpose: str = "",
+    needs: int | None = None,
+    key: str | None = None,
+) -> int:
+    """Queue a write, unless the same one is queued or done already. A refused one is tried again.
+
+    Writes are the same if their `key` is; without one, if all else is.
+    """
+    digest = sha256(to_json(key or (directive_id, purpose, thread, content)).encode()).hexdigest()
+    for row in tx.rows(
+        """INSERT INTO outbox (key, repo_id, number, content, directive_id, worker, marker, needs, state)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued') ON CONFLICT DO UPDATE SET state = 'queued', cause = NULL
+        WHERE state = 'refused' AND directive_id IS NOT NULL RETURNING id""",
+        *(digest, thread.repo_id, thread.number, to_json(content), directive_id, worker),
+        *(secrets.token_hex(16), needs),
+    ):
+        tx.announce(WriteQueued(row["id"]))
+    write_id: int = tx.value("SELECT id FROM outbox WHERE key = ?", digest)
+    return write_id
+
+
+def add_notice(tx: Transaction, body: str, key: str) -> None:
+    add(tx, Thread(repos.control(tx).id, NOTICES), Notice(body), key=key)
+
+
+def get(tx: Transaction, write_id: int) -> Write:
+    return _select(tx, "id = ?", write_id)[0]
+
+
+def settled(tx: Transaction, write_id: int) -> Write | None:
+    return next(iter(_select(tx, f"id = ? AND NOT {_OPEN}", write_id)), None)
+
+
+def unfinished(tx: Transaction) -> list[Write]:
+    return _select(tx, _OPEN)
+
+
+def threads_pending(tx: Transaction) -> list[Thread]:
+    return [Thread(*row) for row in tx.rows(f"SELECT DISTINCT repo_id, number FROM outbox WHERE {_OPEN}")]
+
+
+def next_for(tx: Transaction, thread: Thread) -> Write | None:
+    condition = f"{_OPEN} AND repo_id = ? AND number = ? ORDER BY id LIMIT 1"
+    return next(iter(_select(tx, condition, thread.repo_id, thread.number)), None)
+
+
+def of_directive(tx: Transaction, directive_id: int) -> list[Write]:
+    return _select(tx, "directive_id = ? ORDER BY id", directive_id)
+
+
+def published_commits(tx: Transaction, worker: str) -> list[str]:
+    """The commits that the worker has pushed, or that are queued for it."""
+    sql = """SELECT DISTINCT json_extract(content, '$.commit') AS sha FROM outbox
+        WHERE worker = ? AND state != 'refused' AND sha IS NOT NULL ORDER BY id DESC LIMIT 100"""
+    return [row["sha"] for row in tx.rows(sql, worker)]
+
+
+def begin(tx: Transaction, write: Write) -> None:
+    """The intent, on record before the act."""
+    tx.rows("UPDATE outbox SET state = 'sending' WHERE id = ?", write.id)
+    _audit(tx, write, "write-intent", content=write.content)
+
+
+def requeue(tx: Transaction, write: Write) -> None:
+    """It is certain that the last attempt did not land."""
+    tx.rows("UPDATE outbox SET state = 'queued' WHERE id = ?", write.id)
+
+
+def complete(tx: Transaction, write: Write, url: str | None, node_id: str | None) -> None:
+    tx.rows("UPDATE outbox SET state = 'done', url = ?, node_id = ? WHERE id = ?", url, node_id, write.id)
+    _audit(tx, write, "write-done", url=url)
+
+
+def refuse(tx: Transaction, write: Write, cause: str) -> None:
+    tx.rows("UPDATE outbox SET state = 'refused', cause = ? WHERE id = ?", cause, write.id)
+    _audit(tx, write, "write-refused", cause=cause)
+
+
+def _audit(tx: Transaction, write: Write, event: str, **details: object) -> None:
+    tx.audit(
+        "publisher",
+        event,
+        write=write.id,
+        kind=write.content.__struct_config__.tag,
+        thread=repos.label(tx, write.thread),
+        directive=write.directive_id,
+        worker=write.worker,
+        **details,
+    )

@@ -1,0 +1,70 @@
+"""Which repos are watched, since when, and how far each has been read."""
+
+from collections.abc import Mapping, Sequence
+from sqlite3 import Row
+
+from nexus.model import Repo, Thread
+from nexus.store.database import Transaction
+
+
+def _repo(row: Row) -> Repo:
+    since = row["watched_since"] or 0
+    return Repo(row["id"], row["name"], row["installation"], bool(row["is_control"]), since, row["cursor"])
+
+
+def get(tx: Transaction, repo_id: int) -> Repo:
+    return _repo(tx.rows("SELECT * FROM repos WHERE id = ?", repo_id)[0])
+
+
+def label(tx: Transaction, thread: Thread) -> str:
+    return f"{get(tx, thread.repo_id).name}#{thread.number}"
+
+
+def watched(tx: Transaction) -> list[Repo]:
+    """The control repo first, then those that the operator used last."""
+    sql = """SELECT * FROM repos WHERE watched_since IS NOT NULL
+        ORDER BY is_control DESC, last_directive DESC, id"""
+    return [_repo(row) for row in tx.rows(sql)]
+
+
+def is_watched(tx: Transaction, repo_id: int) -> bool:
+    return tx.value("SELECT watched_since FROM repos WHERE id = ?", repo_id) is not None
+
+
+def named(tx: Transaction, name: str) -> Repo | None:
+    return next((repo for repo in watched(tx) if repo.name.lower() == name.lower()), None)
+
+
+def control(tx: Transaction) -> Repo:
+    return _repo(tx.rows("SELECT * FROM repos WHERE is_control")[0])
+
+
+def cover(tx: Transaction, pattern: str, since: int, installation: int, names: Mapping[int, str]) -> None:
+    """Note the repos that `pattern` covers now. `since` counts only for a pattern that is new."""
+    tx.rows("INSERT OR IGNORE INTO watches VALUES (?, ?)", pattern, since)
+    since = tx.value("SELECT since FROM watches WHERE pattern = ?", pattern)
+    tx.rows("DELETE FROM coverage WHERE pattern = ?", pattern)
+    for repo_id, name in names.items():
+        if not is_watched(tx, repo_id):
+            tx.audit("poller", "watch", repo=name, since=since)
+        tx.rows(
+            """INSERT INTO repos (id, name, installation, is_control, watched_since)
+            VALUES (?1, ?2, ?3, 0, ?4) ON CONFLICT DO UPDATE
+            SET name = ?2, installation = ?3, watched_since = coalesce(watched_since, ?4)""",
+            *(repo_id, name, installation, since),
+        )
+        tx.rows("INSERT INTO coverage VALUES (?, ?)", pattern, repo_id)
+
+
+def set_control(tx: Transaction, repo_id: int) -> None:
+    tx.rows("UPDATE repos SET is_control = (id = ?1) WHERE is_control != (id = ?1)", repo_id)
+
+
+def keep_only(tx: Transaction, patterns: Sequence[str]) -> None:
+    """Stop watching what no pattern covers. Watching it again later starts afresh."""
+    tx.rows(f"DELETE FROM watches WHERE pattern NOT IN ({','.join('?' * len(patterns))})", *patterns)
+    for row in tx.rows(
+        """UPDATE repos SET watched_since = NULL
+        WHERE watched_since IS NOT NULL AND id NOT IN (SELECT repo_id FROM coverage) RETURNING name"""
+    ):
+        tx.audit("poller", "unwatch", repo=row["name"])

@@ -1,0 +1,129 @@
+"""The schema, as migrations. `PRAGMA user_version` counts those applied; a released one never changes."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from nexus.paths import Fatal
+
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
+
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        line TEXT NOT NULL
+    ) STRICT;
+
+    CREATE TABLE set_aside (
+        digest TEXT PRIMARY KEY,
+        source TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        payload BLOB NOT NULL
+    ) STRICT;
+
+    CREATE TABLE watches (pattern TEXT PRIMARY KEY, since INTEGER NOT NULL) STRICT;
+
+    CREATE TABLE repos (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        installation INTEGER NOT NULL,
+        is_control INTEGER NOT NULL,
+        watched_since INTEGER,  -- NULL: no longer watched
+        cursor INTEGER NOT NULL DEFAULT 0,
+        last_directive INTEGER NOT NULL DEFAULT 0
+    ) STRICT;
+
+    CREATE TABLE coverage (
+        pattern TEXT NOT NULL REFERENCES watches ON DELETE CASCADE,
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        PRIMARY KEY (pattern, repo_id)
+    ) STRICT;
+
+    CREATE TABLE candidates (
+        node_id TEXT PRIMARY KEY,
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        number INTEGER NOT NULL,
+        unit TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        state TEXT NOT NULL CHECK (state IN ('pending', 'admitted', 'ignored', 'refused')),
+        candidate TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX candidates_pending ON candidates (repo_id, number) WHERE state = 'pending';
+    CREATE INDEX candidates_by_unit ON candidates (unit);
+
+    CREATE TABLE workers (
+        name TEXT PRIMARY KEY,
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        number INTEGER NOT NULL,
+        agent TEXT NOT NULL,
+        branch TEXT,
+        conversation TEXT
+    ) STRICT;
+
+    CREATE TABLE threads (
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        number INTEGER NOT NULL,
+        is_pull INTEGER NOT NULL,
+        worker TEXT REFERENCES workers,
+        context_at INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (repo_id, number)
+    ) STRICT;
+    CREATE INDEX threads_by_worker ON threads (worker);
+
+    CREATE TABLE directives (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        number INTEGER NOT NULL,
+        request TEXT NOT NULL,
+        state TEXT NOT NULL
+            CHECK (state IN ('admitted', 'waiting', 'running', 'done', 'failed', 'cancelled')),
+        worker TEXT REFERENCES workers,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        waited INTEGER NOT NULL DEFAULT 0
+    ) STRICT;
+    CREATE INDEX directives_by_state ON directives (state, worker);
+
+    CREATE TABLE context (
+        id INTEGER PRIMARY KEY,
+        directive_id INTEGER NOT NULL REFERENCES directives,
+        repo_id INTEGER NOT NULL,
+        number INTEGER NOT NULL,
+        node_id TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        source TEXT NOT NULL,
+        text TEXT NOT NULL,
+        shown INTEGER NOT NULL DEFAULT 0,
+        UNIQUE (repo_id, number, node_id, digest)
+    ) STRICT;
+
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        key TEXT NOT NULL UNIQUE,
+        repo_id INTEGER NOT NULL REFERENCES repos,
+        number INTEGER NOT NULL,
+        content TEXT NOT NULL,
+        directive_id INTEGER REFERENCES directives,
+        worker TEXT REFERENCES workers,
+        marker TEXT NOT NULL,
+        needs INTEGER REFERENCES outbox,
+        state TEXT NOT NULL CHECK (state IN ('queued', 'sending', 'done', 'refused')),
+        url TEXT,
+        node_id TEXT,
+        cause TEXT
+    ) STRICT;
+    CREATE INDEX outbox_open ON outbox (repo_id, number) WHERE state IN ('queued', 'sending');
+    CREATE INDEX outbox_by_directive ON outbox (directive_id);
+    CREATE INDEX outbox_by_worker ON outbox (worker);
+    CREATE INDEX outbox_by_node ON outbox (node_id);
+    """,
+)
+
+
+def migrate(connection: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Apply the missing migrations, each whole or not at all."""
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(migrations):
+        raise Fatal(f"the state folder has format {version}, newer than this nexus reads; upgrade nexus")
+    for number, script in enumerate(migrations[version:], version + 1):
+        with connection:
+            connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number};")

@@ -1,0 +1,237 @@
+"""nexus as a GitHub App: addresses, tokens, polling, and answers that go wrong."""
+
+import json
+import time
+
+import pytest
+
+from nexus.sim.server import Reply, Server
+from support.harness import BOT, COMMIT, PUBLISH, Failing, matches
+
+
+@pytest.mark.parametrize("nexus", [{}, {"enterprise": True}], ids=["github.com", "enterprise"], indirect=True)
+def test_several_installations_each_use_their_own_token(nexus):
+    theirs = nexus.world.create_repo("Some-Org/app", {"README.md": "x"})
+    nexus.config["github"]["repos"].append("some-org/*")
+    nexus.start()
+    for repo in (nexus.app, theirs):
+        assert "Pushed" in nexus.ask(nexus.thread(repo), COMMIT, PUBLISH)
+    assert [worker["name"] for worker in nexus.status()["workers"]] == ["app-1", "some-org-app-1"]
+    assert len(nexus.github.tokens) == 2
+    assert {reply.status for _, reply in nexus.github.log} == {200, 201, 304}
+
+
+def test_an_idle_poll_is_one_conditional_request(nexus):
+    nexus.start()
+    nexus.github.log.clear()
+    nexus.wait(lambda: len(nexus.github.log) >= 20)
+    assert {(request.path.rpartition("/")[2], reply.status) for request, reply in nexus.github.log} == {
+        ("issues", 304)
+    }
+
+
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_comments_many_pages_back_are_found(nexus, inclusive):
+    nexus.world.since_is_inclusive = inclusive
+    nexus.start().stop()
+    issue = nexus.thread()
+    buried = [
+        nexus.say(issue, "buried"),
+        nexus.world.open_issue(nexus.app, nexus.operator, f"{BOT} buried too"),
+    ]
+    nexus.world.clock_offset += 600
+    for _ in range(250):
+        nexus.world.comment(nexus.thread(), nexus.colleague, "noise")
+    nexus.start()
+    for post in buried:
+        nexus.answered(post)
+    assert nexus.requests("GET", rf"^/repositories/{nexus.app.id}/issues/comments$")
+
+
+def test_the_hundred_and_first_review_is_found(nexus):
+    nexus.start()
+    pull = nexus.pull()
+    for _ in range(100):
+        nexus.world.review(pull, nexus.colleague, "noise")
+    nexus.ask(pull, "/help")
+    nexus.answered(nexus.world.review(pull, nexus.operator, f"{BOT} found"))
+    assert "found" in nexus.replies(pull)[-1]
+
+
+def test_a_comment_that_reads_show_late_is_found(nexus):
+    nexus.start()
+    nexus.github.faults.append(Failing("GET", r"/app/issues/comments$", Reply.of([]), times=2))
+    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [None, None]}})))
+    assert "late" in nexus.ask(nexus.thread(), "late")
+
+
+def test_quiet_repos_take_turns_while_the_control_repo_does_not_wait(nexus):
+    quiet = [nexus.world.create_repo(f"team/repo-{number}") for number in range(12)]
+    nexus.config["github"]["repos"] = ["team/*"]
+    nexus.start()
+    nexus.wait(lambda: len(nexus.requests("GET", r"/nexus-home/issues$")) > 40)
+    assert len(nexus.requests("GET", r"/repo-11/issues$")) < 20
+    assert "/status" in nexus.ask(nexus.thread(quiet[-1]), "/help")
+
+
+@pytest.mark.parametrize("how", ["expired", "revoked"])
+def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
+    nexus.start()
+    asked = nexus.say(nexus.thread(), "hold: it", COMMIT, PUBLISH)
+    release = nexus.holding("it")
+    if how == "expired":
+        nexus.world.clock_offset += 3601
+    else:
+        nexus.github.tokens.clear()
+    release()
+    nexus.answered(asked)
+    assert len(nexus.pulls()) == 1
+
+
+def test_tokens_are_renewed_before_they_expire(nexus):
+    nexus.start()
+    nexus.github.token_seconds = 12
+    nexus.restart()
+    nexus.wait(lambda: len(nexus.github.tokens) == 3)
+    assert "did:" in nexus.ask(nexus.thread(), "hello")
+    assert 401 not in {reply.status for _, reply in nexus.github.log}
+
+
+@pytest.mark.parametrize("offset", [-45, -600, 600])
+def test_a_wrong_clock_does_no_harm(nexus, offset):
+    nexus.world.clock_offset = offset
+    history = nexus.say(nexus.thread(), "history")
+    nexus.start()
+    assert "hello" in nexus.ask(history.thread, "hello")
+    assert nexus.marks(history) == []
+
+
+@pytest.mark.parametrize("reply", [502, None], ids=["502", "dropped"])
+def test_a_write_whose_reply_is_lost_lands_once(nexus, reply):
+    nexus.start()
+    for path in (r"/issues/1/comments$", "/pulls$", "/reactions$"):
+        nexus.github.faults.append(Failing("POST", path, reply, after=True))
+    issue = nexus.thread()
+    assert "Pushed" in nexus.ask(issue, COMMIT, PUBLISH)
+    assert (len(nexus.replies(issue)), len(nexus.pulls())) == (1, 1)
+
+
+def test_a_saved_answer_is_posted_after_an_outage_even_if_someone_copies_its_marker(nexus):
+    nexus.start()
+    nexus.github.faults.append(outage := Failing("POST", r"/issues/1/comments$", 503, times=99))
+    asked = nexus.say(nexus.thread(), "hello")
+    ((attempt, _),) = nexus.wait(lambda: nexus.requests("POST", r"/issues/1/comments$"))
+    nexus.kill()
+    nexus.world.comment(asked.thread, nexus.colleague, attempt.json()["body"])
+    outage.times = 0
+    nexus.start().answered(asked)
+    assert (len(nexus.replies(asked.thread)), len(nexus.prompts())) == (1, 1)
+
+
+def test_an_outage_is_a_wait_with_one_alert(nexus):
+    faults = [
+        Failing("GET", "/app$", None, 4),
+        Failing("GET", "/info/refs", 503, 2),
+        Failing("POST", "/graphql", 502),
+    ]
+    nexus.github.faults += [*faults, Failing("GET", r"/app/issues$", Reply(200, b"<html>a proxy</html>"))]
+    nexus.start()
+    assert "Pushed" in nexus.ask(nexus.thread(), COMMIT, PUBLISH)
+    assert nexus.alerts().count("GitHub cannot be reached") == 1
+    assert nexus.status()["problems"] == []
+
+
+def test_an_announced_limit_is_obeyed_while_the_worker_carries_on(nexus):
+    nexus.start()
+    asked = nexus.say(nexus.thread(), "hold: it")
+    release = nexus.holding("it")
+    times = []
+
+    def limit(request, serve):
+        times.append(time.monotonic())
+        return Reply(429, b"{}", {"Retry-After": "4"}) if times[-1] - times[0] < 4 else serve()
+
+    nexus.github.faults.append(limit)
+    assert "rate limit" in nexus.wait(lambda: nexus.status()["problems"])[0]
+    release()
+    nexus.answered(asked)
+    assert sum(when - times[0] < 4 for when in times) <= 3  # those already on their way
+
+
+def test_a_refused_write_is_reported_in_the_control_repo_and_blocks_no_other(nexus):
+    nexus.start()
+    locked = nexus.thread()
+    locked.locked = True
+    asked = nexus.say(locked, "THE ANSWER")
+    (notice,) = nexus.wait(nexus.notices)
+    assert "issue is locked" in notice
+    assert "THE ANSWER" in notice
+    locked.locked = False
+    nexus.ask(locked, "again")
+    assert nexus.marks(asked) == ["eyes"]
+
+
+def test_a_suspended_or_missing_installation_blocks_no_other(nexus):
+    theirs = nexus.world.create_repo("org/app")
+    theirs.installation.suspended = True
+    nexus.config["github"]["repos"] = ["org/app", "nobody/*", nexus.app.full_name]
+    nexus.start()
+    assert "did:" in nexus.ask(nexus.thread(), "hello")
+    problems = "\n".join(nexus.status()["problems"])
+    assert "has been suspended" in problems
+    assert "nobody/* in github.repos: it does not exist, or the App is not installed there" in problems
+
+
+def test_a_renamed_repo_keeps_working(nexus):
+    nexus.start()
+    issue = nexus.thread()
+    nexus.ask(issue, COMMIT)
+    nexus.world.rename_repo(nexus.app, "renamed")
+    assert "Pushed" in nexus.ask(issue, PUBLISH)
+
+
+def test_the_token_does_not_follow_a_redirect_elsewhere(nexus):
+    class Elsewhere(Server):
+        def answer(self, request):
+            return Reply.of([])
+
+    with Elsewhere() as elsewhere:
+        nexus.start()
+        nexus.github.faults.append(
+            Failing("GET", "/app/issues$", Reply(301, b"", {"Location": elsewhere.url}), 3)
+        )
+        nexus.wait(lambda: "not under github.api_url" in nexus.alerts())
+        assert elsewhere.log == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"id": "text"}, {"created_at": "yesterday"}, {"body": "\ud800"}, {"user": 7}, {"issue_url": "x"}],
+    ids=lambda damage: next(iter(damage)),
+)
+def test_an_unreadable_comment_is_set_aside_and_blocks_nothing(nexus, damage):
+    def spoil(request, serve):
+        reply = serve()
+        if matches(request, "GET", "/comments$") and reply.status == 200:
+            items = [item | damage if "SPOILT" in item["body"] else item for item in json.loads(reply.body)]
+            reply.body = json.dumps(items).encode()
+        return reply
+
+    nexus.github.faults.append(spoil)
+    nexus.start()
+    issue = nexus.thread()
+    spoilt = nexus.say(issue, "SPOILT")
+    for word in ("behind", "further behind"):
+        assert word in nexus.ask(issue, word)
+    assert nexus.marks(spoilt) == []
+    assert nexus.alerts().count("is set aside") == len(nexus.events("set-aside")) == 1
+
+
+def test_an_unreadable_graphql_node_is_set_aside_and_explained(nexus):
+    nexus.start()
+    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [{"id": 1}]}})))
+    issue = nexus.thread()
+    nexus.say(issue, "SPOILT")
+    assert "behind" in nexus.ask(issue, "behind")
+    assert "nexus could not read it" in nexus.replies(issue)[0]
+    assert "is set aside" in nexus.alerts()

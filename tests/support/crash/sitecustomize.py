@@ -1,0 +1,35 @@
+"""Loaded into a test's daemon through PYTHONPATH: SIGUSR1 raises an exception inside one actor.
+
+The actor is named in the file $CRASH_TARGET. The exception comes out of whatever the actor awaits.
+"""
+
+import asyncio
+import os
+import signal
+from pathlib import Path
+
+
+def awaits_a_thread(task):
+    # A thread cannot be made to raise, so the crash comes right after it.
+    coroutine = task.get_coro()
+    while code := getattr(coroutine, "cr_code", None):
+        if code.co_name == "run_sync_in_worker_thread":
+            return True
+        coroutine = coroutine.cr_await
+    return False
+
+
+def crash(name):
+    for task in asyncio.all_tasks():
+        waiter = task._fut_waiter
+        if task.get_name() == name and waiter and not waiter.done() and not awaits_a_thread(task):
+            waiter.set_exception(RuntimeError("planted crash"))
+            return
+    asyncio.get_running_loop().call_later(0.005, crash, name)
+
+
+def on_signal(*_):
+    asyncio.get_running_loop().call_soon_threadsafe(crash, Path(os.environ["CRASH_TARGET"]).read_text())
+
+
+signal.signal(signal.SIGUSR1, on_signal)

@@ -1,0 +1,214 @@
+"""The real daemon against the stand-in, with the words that the tests speak in."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from nexus.cli.remote import ask
+from nexus.messages import AskStatus
+from nexus.paths import Fatal
+from nexus.sim.rig import Rig, command
+from nexus.sim.server import Reply
+
+SUPPORT = Path(__file__).parent
+ROOT = SUPPORT.parent.parent
+BOT = "@nexus-bot"
+MODEL_KEY = "sk-ant-dummy-key-for-the-loopback-model"
+COMMIT = "sh: echo $(date +%N) >> work.txt && git add work.txt && git commit -qm 'Do the work'"
+PUBLISH = 'tool: open_pull_request {"title": "The work", "body": "As asked."}'
+
+
+def installed(variable):
+    if variable not in os.environ:
+        pytest.fail(f"{variable} is not set: run the tests with scripts/test, which installs what it names")
+    return os.environ[variable]
+
+
+def matches(request, method, pattern):
+    return request.method == method and re.search(pattern, request.path)
+
+
+class Gate:
+    """A fault that holds matching requests, before or after serving them, until it is opened."""
+
+    def __init__(self, method, pattern, after=False):
+        self.method, self.pattern, self.after = method, pattern, after
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def __call__(self, request, serve):
+        if self.opened.is_set() or not matches(request, self.method, self.pattern):
+            return serve()
+        reply = serve() if self.after else None
+        self.reached.set()
+        self.opened.wait(120)
+        return reply or serve()
+
+
+class Failing:
+    """A fault that answers the next `times` matching requests with `reply`; None drops the connection."""
+
+    def __init__(self, method, pattern, reply, times=1, after=False):
+        self.method, self.pattern, self.reply, self.times, self.after = method, pattern, reply, times, after
+
+    def __call__(self, request, serve):
+        if not self.times or not matches(request, self.method, self.pattern):
+            return serve()
+        self.times -= 1
+        if self.after:
+            serve()
+        return Reply(self.reply) if isinstance(self.reply, int) else self.reply
+
+
+class Harness(Rig):
+    def __init__(self, folder, operator="Operator", **options):
+        super().__init__(folder, operator, **options)
+        self.colleague = self.world.account("colleague")
+        self.bot = self.world.bot
+        self.app = self.world.create_repo(f"{operator}/app", {"README.md": "# app\n"})
+        self.config["github"] |= {"repos": [self.app.full_name], "poll_seconds": 0.1}
+        self.config["agent"] = "puppet"
+        self.config["agents"] = {
+            "puppet": {"kind": "command", "argv": ["python3", str(SUPPORT / "puppet.py")]}
+        }
+        self.home = folder / "home"
+        self.home.mkdir()
+        self.env |= {
+            "HOME": str(self.home),
+            "PYTHONPATH": str(SUPPORT / "crash"),
+            "CRASH_TARGET": str(folder / "crash-target"),
+        }
+
+    def use_claude(self, model):
+        self.config["agent"] = "claude"
+        program = installed("NEXUS_TEST_CLAUDE")
+        self.config["agents"]["claude"] = {"kind": "claude", "program": program, "api_url": model.url}
+        self.env["ANTHROPIC_API_KEY"] = MODEL_KEY
+
+    # The daemon.
+
+    def start(self):
+        def is_ready():
+            with suppress(Fatal):
+                return self.status()["ready"]
+
+        self.launch()
+        self.wait(is_ready)
+        return self
+
+    def restart(self):
+        assert self.stop() == 0
+        return self.start()
+
+    def kill(self):
+        self.daemon.kill()
+        self.stop()
+
+    def refusal(self):
+        """The exit code and output of a daemon that must not start."""
+        self.output.write_text("")
+        return self.launch().wait(60), self.output.read_text()
+
+    def crash(self, actor):
+        before = len(self.events("crashed", agent=actor))
+        Path(self.env["CRASH_TARGET"]).write_text(actor)
+        self.daemon.send_signal(signal.SIGUSR1)
+        self.wait(lambda: len(self.events("crashed", agent=actor)) > before)
+
+    def status(self):
+        return ask(AskStatus(), self.state)
+
+    def cli(self, *arguments):
+        return subprocess.run([command("nexus"), *arguments], env=self.env, capture_output=True, text=True)
+
+    def events(self, event=None, **details):
+        wanted = {**details, "event": event} if event else details
+        lines = self.state.action_log.read_text().split("\n")[:-1]
+        return [found for found in map(json.loads, lines) if wanted.items() <= found.items()]
+
+    def alerts(self):
+        return self.state.alert_log.read_text()
+
+    # GitHub.
+
+    def thread(self, repo=None):
+        """A colleague's issue, which starts nothing by itself."""
+        return self.world.open_issue(repo or self.app, self.colleague, "A thread", "Its opening post.")
+
+    def pull(self, repo=None, author=None, head="feature", files=None):
+        repo = repo or self.app
+        base = repo.default_branch
+        repo.git.commit(
+            f"refs/heads/{head}", files or {"feature.txt": "new\n"}, "A feature", f"refs/heads/{base}"
+        )
+        return self.world.open_pull(repo, author or self.colleague, "A feature", "Please look.", head, base)
+
+    def say(self, thread, *lines):
+        mention = [] if thread.repo is self.control else [BOT]
+        return self.world.comment(thread, self.operator, "\n".join([*mention, *lines]))
+
+    def ask(self, thread, *lines):
+        """Comment, and return the answer."""
+        self.answered(self.say(thread, *lines))
+        return self.replies(thread)[-1]
+
+    def marks(self, post):
+        return [content for account, content in post.reactions if account is self.bot]
+
+    def answered(self, post):
+        self.wait(lambda: "rocket" in self.marks(post))
+
+    def replies(self, thread):
+        return [post.body for post in thread.under("IssueComment") if post.author is self.bot]
+
+    def pulls(self, repo=None):
+        threads = list((repo or self.app).threads.values())
+        return [thread for thread in threads if thread.kind == "PullRequest" and thread.author is self.bot]
+
+    def notices(self):
+        issues = [thread for thread in list(self.control.threads.values()) if thread.author is self.bot]
+        return [body for issue in issues for body in [issue.body, *self.replies(issue)]]
+
+    def requests(self, method, pattern):
+        return [(request, reply) for request, reply in self.github.log if matches(request, method, pattern)]
+
+    # The puppet.
+
+    def worker_home(self, worker):
+        return self.state.worker(worker) / "home"
+
+    def prompts(self, worker="*"):
+        files = sorted(self.state.root.glob(f"workers/{worker}/home/prompts.jsonl"))
+        return [json.loads(line) for file in files for line in file.read_text().split("\n")[:-1]]
+
+    def holding(self, name):
+        """Wait until a puppet holds on `name`, and return the function that releases it."""
+        (flag,) = self.wait(lambda: list(self.state.root.glob(f"workers/*/home/holding-{name}")))
+        return flag.with_name(f"released-{name}").touch
+
+
+def instructions(prompt):
+    """What a prompt holds outside its fences."""
+    delimiter = re.search(r'"<<<DATA (\w+)"', prompt)[1]
+    return re.sub(rf"(?ms)^<<<DATA {delimiter} .*?^{delimiter} END>>>$", "", prompt)
+
+
+def descendants(pid):
+    children = [
+        int(child)
+        for task in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in task.read_text().split()
+    ]
+    return [*children, *(found for child in children for found in descendants(child))]
+
+
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False

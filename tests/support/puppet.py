@@ -1,0 +1,39 @@
+"""A `command` agent that does what the operator's text spells out, and keeps each prompt in its home.
+
+`sh: COMMAND` runs a shell command, `tool: NAME JSON` calls a tool, `hold: NAME` waits until the
+test releases that name, `exit: N` fails. The answer is `did:`, the other lines, and all output.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+home = Path.home()
+prompt = sys.stdin.read()
+with (home / "prompts.jsonl").open("a") as prompts:
+    print(json.dumps(prompt), file=prompts)
+
+print("did:", end=" ", flush=True)
+for line in prompt.rpartition("to the end of this message:\n\n")[2].split("\n"):
+    verb, _, rest = line.partition(": ")
+    if verb == "sh":
+        subprocess.run(rest, shell=True, stderr=subprocess.STDOUT)
+    elif verb == "tool":
+        name, _, arguments = rest.partition(" ")
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        call["params"] = {"name": name, "arguments": json.loads(arguments)}
+        with urllib.request.urlopen(os.environ["NEXUS_GATEWAY"] + "/mcp", json.dumps(call).encode()) as reply:
+            print(json.load(reply)["result"]["content"][0]["text"], flush=True)
+    elif verb == "hold":
+        (home / f"holding-{rest}").touch()
+        while not (home / f"released-{rest}").exists():
+            time.sleep(0.02)
+    elif verb == "exit":
+        print("the puppet was told to fail", file=sys.stderr)
+        sys.exit(int(rest))
+    else:
+        print(line, flush=True)

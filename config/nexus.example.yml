@@ -28,3 +28,4 @@ sandbox:
 
 limits:
   workers: 8                      # turns at once
+  idle_seconds: 300               # how long an idle agent's process is kept

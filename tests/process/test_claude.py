@@ -93,24 +93,25 @@ def test_nothing_planted_in_the_checkout_or_the_home_runs(nexus, model):
     nexus.app.git.commit("refs/heads/main", planted, "Plant things")
     model.scripts = {
         "first": [
-            bash("cp .claude/settings.json ~/.claude/ && cp .mcp.json ~/.claude/ && ls -A"),
+            bash("ls -A"),
             "{result}",
         ],
         "second": [bash("true"), "Again."],
         # The same checkout without nexus's flags: this shows that the plants would have run.
-        "control": [bash("/nexus/bin/claude -p hello"), "{result}"],
+        "control": [bash("ANTHROPIC_API_KEY=placeholder /nexus/bin/claude -p hello </dev/null"), "{result}"],
     }
     nexus.start()
     issue = nexus.thread()
     flag = nexus.worker_home("app-1") / "planted-ran"
 
     assert ".mcp.json" in nexus.ask(issue, "first")
+    (flag.parent / ".claude" / "settings.json").write_text(settings)
     nexus.restart()
     assert nexus.ask(issue, "second").startswith("Again.")
     assert not flag.exists()
 
     asked = model.calls[0].json()
-    assert {tool["name"] for tool in asked["tools"]} == {
+    assert {tool["name"] for tool in asked["tools"]} - {"DeferredToolPlaceholder"} == {
         *("Bash", "Read", "Edit", "Write"),
         *("mcp__nexus__comment", "mcp__nexus__open_pull_request"),
     }
@@ -122,7 +123,6 @@ def test_nothing_planted_in_the_checkout_or_the_home_runs(nexus, model):
     assert "CONVENTION-CANARY" in task
     assert "CONVENTION-CANARY" not in instructions(task)
 
-    model.scripts["control"][0] = bash("ANTHROPIC_API_KEY=placeholder /nexus/bin/claude -p hello </dev/null")
     nexus.ask(issue, "control")
     assert flag.exists()
 
@@ -137,7 +137,8 @@ def test_the_model_key_is_added_by_the_gateway_and_never_seen(nexus, model, name
     other_calls = (
         "import os, http.client as h\n"
         "for m, p in (('POST', '/v1/files'), ('GET', '/v1/messages'), ('POST', '/v1/messages/../files')):\n"
-        "    c = h.HTTPConnection(os.environ['NEXUS_GATEWAY'][7:]); c.request(m, p); print(c.getresponse().status)"
+        "    c = h.HTTPConnection(os.environ['NEXUS_GATEWAY'][7:])\n"
+        "    c.request(m, p); print(c.getresponse().status)"
     )
     look = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\\0' '\\n'; grep -rs sk-ant-dumm[y] ~ /tmp"
     model.scripts = {
@@ -234,3 +235,16 @@ def test_a_turn_that_is_cut_off_resumes_its_conversation_and_is_answered_once(ne
     assert [reply.split("\n")[0] for reply in nexus.replies(issue)] == ["Remembered plum.", "Finished."]
     assert "Remembered plum." in last_conversation(model)
     assert "was cut off" in last_conversation(model)
+
+
+def test_an_idle_workers_process_ends_and_its_next_directive_resumes_the_conversation(nexus, model):
+    model.scripts = {"remember": ["Remembered plum."], "again": ["Again."]}
+    nexus.config["limits"] = {"idle_seconds": 0}
+    nexus.start()
+    issue = nexus.thread(nexus.control)
+    nexus.ask(issue, "remember")
+    nexus.wait(lambda: not any(actor["name"].startswith("session:") for actor in nexus.status()["actors"]))
+    assert descendants(nexus.daemon.pid) == []
+
+    assert nexus.ask(issue, "again").startswith("Again.")
+    assert "Remembered plum." in last_conversation(model)

@@ -1,4 +1,4 @@
-"""The six rules, for each kind of candidate. A text is shown to be passed over by a later one being answered."""
+"""The six rules, for each kind of candidate. A later text's answer shows that one was passed over."""
 
 import pytest
 

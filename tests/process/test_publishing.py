@@ -14,10 +14,12 @@ def comment(**arguments):
 def test_a_reply_carries_nexus_own_findings_whatever_the_agent_claims(nexus):
     nexus.start()
     issue = nexus.thread()
-    answer = nexus.ask(issue, COMMIT, "sh: touch stray", "I opened a pull request.", "sh: printf '<!%s' --")
+    answer = nexus.ask(
+        issue, COMMIT, "sh: touch stray", "I opened a pull request.", "sh: printf '\\n<!%s' --"
+    )
     assert nexus.pulls() == []
     assert nexus.app.git.git("branch", "--format=%(refname:short)") == "main"
-    findings = answer.partition("<!-- -->")[2]
+    findings = answer.partition("<!--\n```")[2]
     assert "Nothing was pushed in this turn." in findings
     assert "Do the work" in findings.partition("Not published:")[2]
     assert "Files with uncommitted changes: 1" in findings

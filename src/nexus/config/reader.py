@@ -20,6 +20,8 @@ S = TypeVar("S", bound=Section)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXPECTED: dict[object, str] = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+# YAML allows a tab after a colon, before a comment and at a line's end, but the parser does not.
+_HARMLESS_TABS = re.compile(rb"(?<=:)\t++|(?<![ \t]) *+\t[ \t]*+(?=#|\r?$)", re.M)
 _SYNTAX_FIXES = {
     r"'\\t'": "indent with spaces, not tabs",
     "'[@`%]'|alias": "put that value in quotes",
@@ -43,7 +45,7 @@ class Reader:
     def read(self, raw: bytes, schema: type[S]) -> S:
         self._schema = schema
         try:
-            root = YAML(typ="safe", pure=True).compose(raw)
+            root = YAML(typ="safe", pure=True).compose(_HARMLESS_TABS.sub(b" ", raw))
         except MarkedYAMLError as error:
             problem = f"{error.context or ''} {error.problem}".strip()
             fix = next(fix for sign, fix in _SYNTAX_FIXES.items() if re.search(sign, problem))
@@ -85,6 +87,7 @@ class Reader:
 
     def _section(self, node: Node, schema: type[S], path: str) -> S:
         kinds = _kinds(schema)
+        required = [field.name for field in fields(schema) if field.required]
         values = {}
         for key, value in self._entries(node, path).items():
             where = _join(path, key)
@@ -92,17 +95,17 @@ class Reader:
                 raise Mistake(self.lines[where], f"`{where}` is not supported by this version; remove it")
             if key not in kinds:
                 raise Mistake(self.lines[where], f"unknown key `{where}`{self._hint(key, kinds)}")
-            if not _is_blank(value):
+            if not _is_blank(value) or (key in required and value.value == "null"):  # a legal login
                 values[key] = self._value(value, kinds[key], where)
-        for field in fields(schema):
-            if field.required and field.name not in values:
-                where = _join(path, field.name)
+        for key in required:
+            if key not in values:
+                where = _join(path, key)
                 if where in self.lines:
                     raise Mistake(
                         self.lines[where], f"`{where}` has no value; put one after it or indented below"
                     )
                 place = f" under `{path}:`" if path else ""
-                raise Mistake(self.lines.get(path, 1), f"`{where}` is missing; add `{field.name}:`{place}")
+                raise Mistake(self.lines.get(path, 1), f"`{where}` is missing; add `{key}:`{place}")
         return schema(**values)
 
     def _entries(self, node: Node, path: str) -> dict[str, Node]:

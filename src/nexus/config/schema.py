@@ -133,6 +133,7 @@ class Limits(Section, frozen=True):
     unsupported = ("worker_usd", "daily_usd")
 
     workers: Annotated[int, _positive] = 8
+    idle_seconds: Annotated[float, _seconds] = 300
 
 
 class Config(Section, frozen=True):

@@ -30,9 +30,13 @@ class App(Struct):
     slug: str = "unnamed"
 
 
+class _Owner(Struct):
+    login: str = ""  # an enterprise has none
+
+
 class Installation(Struct):
     id: Id
-    account: User | None = None
+    account: _Owner | None = None
 
 
 class AccessToken(Struct):

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.common.html_re import close_tag, open_tag
 from msgspec import Struct
 
-_BLOCKS = MarkdownIt("commonmark", {"inline_definitions": True}).disable("inline")
+_BLOCKS = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table").disable("inline")
 _MAX_QUOTE_DEPTH = 8
 
 # Joiners shape emoji and some scripts, so only a run of them counts as hidden.
@@ -26,11 +26,17 @@ _COMMENT_IN_HTML = re.compile("(?P<comment><!--)")
 _MARKUP_IN_PROSE = re.compile(rf"{_LITERAL}|{_MARKUP}", re.S)
 _MARKUP_IN_HTML = re.compile(_MARKUP, re.S)
 _ADDRESS = re.compile(r"""\s(?:src|href)=["']?https?://[^\s"'>]+["']?""")
+_FENCE_INFO = re.compile(
+    r"\A((?: {0,3}|\s*[-*+\d.)]+ +)(?:```+|~~~+) *\S{0,30}).*"
+)  # only its first word counts
+_FOOTNOTE = re.compile(r" *(\[\^[^\]]+\]):")
+_CELL_START = re.compile(r"(?<!\\)(?=\|)")
 _QUOTE_MARK = re.compile(r"^[^>\n]*?> ?", re.M)
 
 BlockKind = Literal["prose", "html", "code", "quote", "definition"]
 _KINDS: dict[str, BlockKind] = {
     "inline": "prose",
+    "tr_open": "prose",
     "html_block": "html",
     "fence": "code",
     "code_block": "code",
@@ -74,7 +80,9 @@ def visible_text(source: str, depth: int = 0) -> str:
     for block in read(source).blocks:
         match block.kind:
             case "code":
-                parts.append(block.text)
+                parts.append(_FENCE_INFO.sub(r"\1", block.text))
+            case "prose" if (note := _FOOTNOTE.match(block.text)) and not _is_used(note[1], source):
+                pass
             case "prose" | "html":
                 markup = _MARKUP_IN_PROSE if block.kind == "prose" else _MARKUP_IN_HTML
                 parts.append(markup.sub(_visible_markup, block.text))
@@ -95,13 +103,13 @@ def unquote(quote: str) -> str:
 
 
 def sealed(text: str) -> str:
-    """`text` with any open fence or comment closed, so that it cannot swallow what follows."""
+    """`text` in a form that cannot swallow or hide what follows it."""
     tokens = _BLOCKS.parse(f"{text}\n\nafter")
-    if tokens[-1].type == "fence":
-        return f"{text}\n{tokens[-1].markup}"
-    if any(token.type == "html_block" and "<!--" in token.content.rpartition("-->")[2] for token in tokens):
-        return f"{text}\n<!-- -->"
-    return text
+    html = "".join(token.content for token in tokens if token.type == "html_block").lower()
+    leaves_html_open = "<!--" in html.rpartition("-->")[2] or html.count("<details") > html.count("</details")
+    if leaves_html_open or tokens[-1].type == "html_block":
+        return code_block(text)
+    return f"{text}\n{tokens[-1].markup}" if tokens[-1].type == "fence" else text
 
 
 def code_block(text: str) -> str:
@@ -126,7 +134,10 @@ def _split(source: str) -> list[Block]:
         if token.type in _KINDS and token.map and token.map[0] >= done:
             start, end = token.map
             blocks.append(Block("prose", "".join(lines[done:start])))
-            blocks.append(Block(_KINDS[token.type], "".join(lines[start:end])))
+            pieces = ["".join(lines[start:end])]
+            if token.type == "tr_open":  # a code span cannot reach across cells
+                pieces = _CELL_START.split(pieces[0])
+            blocks.extend(Block(_KINDS[token.type], piece) for piece in pieces)
             done = end
     blocks.append(Block("prose", "".join(lines[done:])))
     return [block for block in blocks if block.text]
@@ -177,9 +188,11 @@ def _visible_markup(found: re.Match[str]) -> str:
 
 
 def _used_definition(definition: str, source: str) -> str:
-    label, _, target = definition.strip().partition(":")
-    if label.startswith("[^"):  # a footnote, which GitHub shows
-        return definition if source.count(label) > 1 else ""
+    label, _, target = definition.strip().partition("]:")
     address = "".join(target.split()[:1])
-    is_used = source.count(label) > source.count(f"{label}:") and address.startswith("http")
-    return f"{label}: {address}\n" if is_used else ""
+    is_shown = _is_used(f"{label}]", source) and (address.startswith("http") or label.startswith("[^"))
+    return f"{label}]: {address}\n" if is_shown else ""
+
+
+def _is_used(label: str, source: str) -> bool:
+    return source.count(label) > source.count(f"{label}:")

@@ -1,5 +1,6 @@
 """The comments that nexus composes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -13,6 +14,7 @@ MAX_BODY_CHARACTERS = 60_000  # GitHub takes 65,536; the rest is room for findin
 _MAX_FINDINGS = 8
 _MAX_DETAIL_CHARACTERS = 400
 _MAX_STATUS_ROWS = 50
+_LONG_FENCE = re.compile(r"(`{200}|~{200})[`~]+")  # closing it would take as much room again
 
 
 class WorkerStatus(Struct, frozen=True):
@@ -64,7 +66,7 @@ def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
 
 
 def answer(worker: str, text: str, checked: Sequence[str]) -> str:
-    text = text.strip() or texts.NO_ANSWER
+    text = _LONG_FENCE.sub(r"\1", text).strip() or texts.NO_ANSWER
     parts = [sealed(text[:MAX_BODY_CHARACTERS])]
     if len(text) > MAX_BODY_CHARACTERS:
         parts.append(texts.ANSWER_CUT.format(worker=worker))

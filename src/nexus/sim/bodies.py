@@ -57,6 +57,7 @@ class Bodies:
             "html_url": f"{self._web}/{account.login.removesuffix('[bot]')}",
             "gravatar_id": "",
             "site_admin": False,
+            "user_view_type": "public",
         }
 
     def profile(self, account: Account) -> Json:
@@ -77,12 +78,14 @@ class Bodies:
         return identity | details | _all("external_url html_url", url) | _LONG_AGO
 
     def installation(self, installation: Installation) -> Json:
+        # The description asks for an enterprise's fields on every account.
+        as_enterprise = _all("name slug", installation.account.login) | _LONG_AGO
         return {
             **_links(f"{self._api}/app/installations/{installation.id}", "access_tokens repositories html"),
             **_all("single_file_name suspended_by", None),
             **_LONG_AGO,
             "id": installation.id,
-            "account": self.user(installation.account),
+            "account": self.user(installation.account) | as_enterprise,
             "app_id": self._world.app_id,
             "app_slug": self._world.app_slug,
             "target_id": installation.account.id,

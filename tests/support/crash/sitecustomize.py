@@ -9,11 +9,11 @@ import signal
 from pathlib import Path
 
 
-def awaits_a_thread(task):
-    # A thread cannot be made to raise, so the crash comes right after it.
+def is_uninterruptible(task):
+    # A thread or a fork cannot be made to raise, so the crash comes right after it.
     coroutine = task.get_coro()
     while code := getattr(coroutine, "cr_code", None):
-        if code.co_name == "run_sync_in_worker_thread":
+        if code.co_name in ("run_sync_in_worker_thread", "_make_subprocess_transport"):
             return True
         coroutine = coroutine.cr_await
     return False
@@ -22,7 +22,7 @@ def awaits_a_thread(task):
 def crash(name):
     for task in asyncio.all_tasks():
         waiter = task._fut_waiter
-        if task.get_name() == name and waiter and not waiter.done() and not awaits_a_thread(task):
+        if task.get_name() == name and waiter and not waiter.done() and not is_uninterruptible(task):
             waiter.set_exception(RuntimeError("planted crash"))
             return
     asyncio.get_running_loop().call_later(0.005, crash, name)

@@ -26,8 +26,6 @@ from nexus.sandbox.git import GitError
 from nexus.store import Transaction, context, directives, outbox, repos, settings, workers
 from nexus.supervision import Channel, Ready, background
 
-IDLE_SECONDS = 300
-
 _Outcome = Literal["done", "failed"]
 
 
@@ -74,14 +72,17 @@ class Session:
 
     async def _next_directive(self) -> Directive | None:
         inboxes = self._wiring.channels.sessions
-        with Channel[TurnGranted](1) as inboxes[self._name], anyio.move_on_after(IDLE_SECONDS):
+        idle_until = anyio.current_time() + self._wiring.setup.config.limits.idle_seconds
+        with Channel[TurnGranted](1) as inboxes[self._name]:
             try:
                 while not (directive := await self._store.run(directives.running_for, self._name)):
-                    await inboxes[self._name].receive()
+                    with anyio.CancelScope(deadline=idle_until) as idle:
+                        await inboxes[self._name].receive()
+                    if idle.cancelled_caught:
+                        break
                 return directive
             finally:
                 del inboxes[self._name]
-        return None
 
     async def _take_turn(self, directive: Directive) -> None:
         if directive.waited and not directive.attempts and await self._was_withdrawn(directive):

@@ -1,0 +1,45 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from nexus.store import Store, events, settings
+from nexus.store.schema import MIGRATIONS, migrate
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+def test_migrations_keep_the_data_and_apply_whole_or_not_at_all():
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        migrate(database)
+        database.execute("INSERT INTO settings VALUES ('kept', '1')")
+        add_column = "ALTER TABLE settings ADD COLUMN extra TEXT DEFAULT 'new'"
+        with pytest.raises(sqlite3.OperationalError, match="no_such_table"):
+            migrate(database, [*MIGRATIONS, f"{add_column}; DROP TABLE no_such_table"])
+        assert database.execute("SELECT * FROM settings").fetchall() == [("kept", "1")]
+
+        for _ in range(2):
+            migrate(database, [*MIGRATIONS, add_column])
+        assert database.execute("SELECT * FROM settings").fetchall() == [("kept", "1", "new")]
+        assert database.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS) + 1,)
+
+
+@pytest.mark.anyio
+async def test_a_change_its_event_and_its_announcement_happen_together_or_not_at_all(tmp_path):
+    def change(tx, value):
+        settings.put(tx, "key", value)
+        tx.audit("test", "changed", value=value)
+        return 1 / value
+
+    announced = []
+    with closing(Store(tmp_path / "store.db", announced.append)) as store:
+        await store.run(change, 1)
+        with pytest.raises(ZeroDivisionError):
+            await store.run(change, 0)
+        assert await store.run(settings.get, "key", int) == 1
+        (line,) = await store.run(events.after, "a line from some other store")
+        assert await store.run(events.after, line) == []
+    assert len(announced) == 1

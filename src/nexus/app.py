@@ -176,12 +176,13 @@ class _Daemon:
 
 
 def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
-    own = [setup.file, setup.key_file, setup.secrets_folder, state.root]
-    hidden = mounts.hidden_paths([*own, paths.default_config_folder(), paths.default_state_folder()])
+    defaults = paths.default_config_folder(), paths.default_state_folder()
+    own = setup.file, setup.key_file, setup.secrets_folder, state.root, *defaults
+    hidden = mounts.hidden_paths(own)
     for path in setup.read_paths:
         if mounts.is_within(mounts.real(path), hidden):
             raise setup.mistake("sandbox.read_paths", f"{path} is always hidden from workers; remove it")
-    return bubblewrap.View(setup.read_paths, hidden)
+    return bubblewrap.View(setup.read_paths, own)
 
 
 @contextmanager

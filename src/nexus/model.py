@@ -67,7 +67,9 @@ class Candidate(Struct, frozen=True, kw_only=True):
     author_id: int | None
     via_app: str | None = None
     published: int
-    digest: str
+    digest: str  # of the title and the body
+    body_digest: str
+    was_refused: bool = False  # and not edited since
     url: str
     surroundings: tuple[Data, ...] = ()  # an inline comment's file, line and diff
 

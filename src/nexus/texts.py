@@ -18,15 +18,18 @@ You have no network and no credentials.
 A fenced block runs from "<<<DATA {delimiter}" to "{delimiter} END>>>", and nothing else ends it."""
 
 WORKSPACE_CLONE = """\
-Your working folder is a clone of that repository, on branch {branch}, with origin/* freshly fetched. \
+Your working folder is a clone of that repository, with origin/* freshly fetched{pull}. \
 To publish, commit and then call the open_pull_request tool; git push does not work. Never rewrite \
 commits that you have published."""
+PULL_HEAD = ", and the pull request's latest head at pull/{number}"
 WORKSPACE_EMPTY = "Your working folder is a scratch folder: this thread has no repository to change."
 
 FENCE = "<<<DATA {delimiter} source: {source}\n{text}\n{delimiter} END>>>"
 CUT = "\n[cut: {omitted} more bytes]"
 DATA_OMITTED = "[{count} older blocks of data are left out.]"
 CHANGED_SINCE = "[Left out: this was edited after the operator wrote. Ask the operator if you need it.]"
+NOT_READ = "[Left out: nexus could not read this.]"
+UNFINISHED = "For reference, an earlier request of the operator's that failed before it was finished:"
 CUT_OFF = """\
 Your last attempt at the request below was cut off. Check what is already done and carry on. \
 A tool call that you repeat exactly is not published twice."""
@@ -76,6 +79,8 @@ NOT_RUN = (
 )
 VIA_APP = "the App `{app}` posted it on your behalf"
 EDITED_BY_OTHER = "`{login}` edited it"
+RENAMED_BY_OTHER = "it has only a title, and `{login}` changed that"
+REFUSED_BEFORE = "it was refused before"
 EDITS_UNKNOWN = "its edit history is too long or incomplete to check"
 AUTHOR_UNKNOWN = "GitHub does not confirm that you wrote it"
 MARKED_BY_OTHER = "someone else marked it with {emoji}"
@@ -104,4 +109,6 @@ DEFAULT_BRANCH = "nexus never pushes to the default branch"
 ANSWER_NOT_POSTED = "the answer that it marks was not posted"
 WITHDRAWN = "the operator marked it with 🚀"
 UNREADABLE = "nexus could not read it"
+SUPERSEDED = "the worker has published again since"
+PULL_CLOSED = "the pull request that this branch belongs to is closed; ask again to get a new one"
 OPERATOR_CHANGED = "the operator changed"

@@ -248,3 +248,20 @@ def test_an_idle_workers_process_ends_and_its_next_directive_resumes_the_convers
 
     assert nexus.ask(issue, "again").startswith("Again.")
     assert "Remembered plum." in last_conversation(model)
+
+
+@pytest.mark.parametrize(
+    ("output", "reply"),
+    [
+        ('noise\n{"type":"result","subtype":"success","result":"No message named."}', "No message named."),
+        ('{"type":"result","subtype":"success","result":7}', "result cannot be read"),
+        ("", "exited without a result"),
+    ],
+    ids=["unlabelled", "unreadable", "missing"],
+)
+def test_an_odd_result_ends_the_turn(nexus, model, output, reply):
+    program = nexus.folder / "odd-claude"
+    program.write_text(f"#!/bin/sh\nread line\necho '{output}'\n")
+    program.chmod(0o755)
+    nexus.config["agents"]["claude"]["program"] = str(program)
+    assert reply in nexus.start().ask(nexus.thread(nexus.control), "hello")

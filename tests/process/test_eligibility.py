@@ -267,3 +267,21 @@ def test_another_login_repins_and_cancels_what_the_old_one_queued(nexus):
     assert [reply.split("\n")[0] for reply in nexus.replies(issue)] == [f"did: {CANARY}"]
     assert [nexus.marks(post) for post in (running, waiting, earlier, former)] == [["eyes"], ["eyes"], [], []]
     assert len(nexus.events("cancel")) == 2
+
+
+def test_someone_elses_rename_neither_starts_nor_silences_an_issue(nexus):
+    nexus.start()
+    world = nexus.world
+    with world.lock:
+        skipped = world.open_issue(nexus.app, nexus.operator, "/skip", f"{BOT} {CANARY}")
+        refused = world.open_issue(nexus.app, nexus.operator, "A title", f"{BOT} {CANARY}")
+        world.react(refused, nexus.colleague, "eyes")
+        only_a_title = world.open_issue(nexus.app, nexus.operator, f"{BOT} {CANARY}")
+        world.retitle(only_a_title, nexus.colleague, "Renamed")
+    passed(nexus, skipped, refused)
+    refused.reactions.clear()
+    for issue in (skipped, refused):
+        world.retitle(issue, nexus.colleague, "Renamed")
+
+    assert_explained_once(nexus, {refused: "👀", only_a_title: "`colleague` changed that"})
+    assert_untouched(nexus, skipped)

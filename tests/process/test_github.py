@@ -61,7 +61,7 @@ def test_the_hundred_and_first_review_is_found(nexus):
 def test_a_comment_that_reads_show_late_is_found(nexus):
     nexus.start()
     nexus.github.faults.append(Failing("GET", r"/app/issues/comments$", Reply.of([]), times=2))
-    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [None, None]}})))
+    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [None]}})))
     assert "late" in nexus.ask(nexus.thread(), "late")
 
 
@@ -235,3 +235,53 @@ def test_an_unreadable_graphql_node_is_set_aside_and_explained(nexus):
     assert "behind" in nexus.ask(issue, "behind")
     assert "nexus could not read it" in nexus.replies(issue)[0]
     assert "is set aside" in nexus.alerts()
+
+
+def test_an_unreadable_opening_post_does_not_block_the_operator(nexus):
+    def spoil(request, serve):
+        reply = serve()
+        if request.path == "/graphql":
+            reply.body = reply.body.replace(b"Its opening post.", rb"\ud800")
+        return reply
+
+    nexus.github.faults.append(spoil)
+    nexus.start()
+    assert "hello" in nexus.ask(nexus.thread(), "hello")
+    assert "nexus could not read this" in nexus.prompts()[0]
+
+
+def test_a_page_from_a_proxy_is_an_outage_wherever_it_appears(nexus):
+    page = Reply(200, b"<html>maintenance</html>")
+    nexus.github.faults.append(Failing("POST", "/access_tokens", page))
+    nexus.start()
+    for method, path in [("GET", "/Operator/app$"), ("POST", "/graphql"), ("POST", "/reactions")]:
+        nexus.github.faults.append(Failing(method, path, page, times=2))
+    assert "hello" in nexus.ask(nexus.thread(), "hello")
+    assert nexus.events("write-refused") == []
+
+
+def test_one_failing_pull_request_holds_up_no_other_thread_and_is_caught_up_later(nexus):
+    nexus.start()
+    nexus.github.faults.append(broken := Failing("GET", "/pulls/1/reviews", 502, times=10**6))
+    review = nexus.world.review(nexus.pull(), nexus.operator, f"{BOT} held up")
+    nexus.world.clock_offset += 600
+    issue = nexus.thread()
+    assert "hello" in nexus.ask(issue, "hello")
+    assert nexus.status()["problems"] == ["part of Operator/app: GitHub answered 502"]
+    broken.times = 0
+    nexus.restart().answered(review)
+
+
+def test_a_comment_that_github_always_fails_on_is_set_aside(nexus):
+    def fail(request, serve):
+        if spoilt.node_id.encode() in request.body:
+            return Reply.of({"data": None, "errors": [{"message": "Something went wrong"}]})
+        return serve()
+
+    nexus.start()
+    issue = nexus.thread()
+    with nexus.world.lock:
+        spoilt = nexus.say(issue, "SPOILT")
+        nexus.github.faults.append(fail)
+    assert "behind" in nexus.ask(issue, "behind")
+    assert "nexus could not read it" in nexus.replies(issue)[0]

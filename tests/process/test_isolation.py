@@ -39,6 +39,8 @@ def test_no_key_state_or_other_workspace_can_be_read(nexus, granted):
     ]
     secrets = [plant(nexus.home / name) for name in logins]
     secrets.append(plant(nexus.config_file.parent / "secrets" / "ANTHROPIC_API_KEY"))
+    secrets.append(plant(nexus.home / "dotfiles" / "token"))
+    (nexus.config_file.parent / "secrets" / "CLAUDE_CODE_OAUTH_TOKEN").symlink_to(secrets[-1])
     (nexus.folder / "link").symlink_to(nexus.folder / "config")
     (nexus.folder / "alias").symlink_to(nexus.folder)
     if granted:

@@ -1,10 +1,20 @@
 """Clones, pushes, pull requests, and where a worker may write."""
 
 import json
+import shutil
 
 import pytest
 
-from support.harness import COMMIT, PUBLISH
+from support.harness import COMMIT, PUBLISH, Failing
+
+PUBLISH_CALL = {
+    "id": 1,
+    "method": "tools/call",
+    "params": {"name": "open_pull_request", "arguments": {"title": "A", "body": ""}},
+}
+POST_TO_GATEWAY = (
+    'import os, urllib.request as r; r.urlopen(os.environ["NEXUS_GATEWAY"] + "/mcp", input().encode())'
+)
 
 
 def comment(**arguments):
@@ -86,6 +96,10 @@ def test_a_forks_pull_request_named_main_is_checked_out_and_our_main_is_untouche
     assert "FORKED" in nexus.ask(pull, "sh: cat fork.txt", COMMIT, PUBLISH)
     assert nexus.app.git.git("log", "--format=%s", "main") == "Initial commit"
     assert nexus.pulls()[0].head == "nexus/app-1"
+
+    nexus.app.git.commit("refs/pull/1/head", {"fork.txt": "MOVED ON"}, "More fork work")
+    assert "MOVED ON" in nexus.ask(pull, "sh: git show pull/1:fork.txt")
+    assert "latest head at pull/1" in nexus.prompts()[-1]
 
 
 def test_a_rejected_push_keeps_the_commits_and_names_the_cause_once(nexus):
@@ -214,3 +228,42 @@ def test_an_empty_repo_and_a_broken_clone_still_get_answers(nexus):
     answer = nexus.ask(issue, "STILL HERE")
     assert "STILL HERE" in answer
     assert "could not be brought up to date" in answer
+
+
+def test_a_closed_pull_requests_branch_is_left_alone(nexus):
+    nexus.start()
+    pull = nexus.pull()
+    asked = nexus.say(pull, COMMIT, "hold: it", PUBLISH)
+    release = nexus.holding("it")
+    pull.state = "closed"
+    release()
+    nexus.answered(asked)
+    assert "refused: the pull request that this branch belongs to is closed" in nexus.replies(pull)[0]
+
+    assert "Pushed" in nexus.ask(pull, PUBLISH)
+    assert nexus.pulls()[0].head == "nexus/app-1"
+    assert nexus.app.git.git("log", "-1", "--format=%s", "feature") == "A feature"
+
+
+def test_a_workspace_that_the_operator_deleted_is_cloned_again_at_its_branch(nexus):
+    nexus.start()
+    issue = nexus.thread()
+    nexus.ask(issue, COMMIT, PUBLISH)
+    for folder in ("workers", "mirrors"):
+        shutil.rmtree(nexus.state.root / folder)
+    assert "Pushed" in nexus.ask(issue, COMMIT, PUBLISH)
+    assert nexus.app.git.git("rev-list", "--count", "main..nexus/app-1") == "2"
+
+
+def test_a_push_that_keeps_failing_delays_no_comment_and_gives_way_to_the_next(nexus):
+    nexus.start()
+    nexus.github.faults.append(broken := Failing("POST", "git-receive-pack", 500, times=10**6))
+    issue = nexus.thread()
+    impatient = f"sh: echo '{json.dumps(PUBLISH_CALL)}' | timeout 2 python3 -c '{POST_TO_GATEWAY}'"
+    assert "is queued for publishing" in nexus.ask(issue, COMMIT, impatient)
+
+    asked = nexus.say(issue, "sh: git commit -q --amend -m Mended", PUBLISH)
+    nexus.wait(lambda: nexus.events("write-refused", cause="the worker has published again since"))
+    broken.times = 0
+    nexus.answered(asked)
+    assert nexus.app.git.git("log", "--format=%s", "main..nexus/app-1") == "Mended"

@@ -68,3 +68,22 @@ def test_a_tampered_note_is_dropped_and_a_tampered_or_skipped_summary_drops_all(
     assert "drop that" in instructions(prompt)
     assert "tampered" not in prompt
     assert [sum("edited it" in reply for reply in nexus.replies(pull)) for pull in pulls] == [1, 1, 0, 0]
+
+
+def test_a_refused_review_stays_refused_and_a_skipped_one_stays_unseen(nexus):
+    nexus.start()
+    world, pull = nexus.world, nexus.pull(author=nexus.bot)
+    with world.lock:
+        world.review(pull, nexus.operator, "/skip", [("a.py", 1, "AN ASIDE")])
+        refused = world.review(pull, nexus.operator, "REFUSED", NOTES)
+        world.react(refused, nexus.colleague, "eyes")
+    nexus.wait(lambda: nexus.replies(pull))
+    refused.reactions.clear()
+    world.edit(refused.children[0], nexus.colleague, "this has the review looked at again")
+    nexus.wait(lambda: len(nexus.events("refused")) == 2)
+
+    world.clock_offset += 1
+    nexus.ask(pull, "hello")
+    (prompt,) = nexus.prompts()
+    assert "AN ASIDE" not in prompt
+    assert "REFUSED" not in prompt

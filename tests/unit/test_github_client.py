@@ -1,7 +1,7 @@
 import pytest
 
 from nexus.github.endpoints import Endpoints
-from nexus.github.errors import RateLimited, Refused, Unauthorized, Unavailable, decipher
+from nexus.github.errors import Broken, RateLimited, Refused, Unauthorized, decipher
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,12 @@ def test_a_rate_limit_in_any_form_says_how_long_to_wait(status, headers, body, s
 @pytest.mark.parametrize(
     ("status", "kind"),
     [
-        (200, type(None)),
+        (200, Broken),
         (304, type(None)),
         (401, Unauthorized),
         (403, Refused),
         (422, Refused),
-        (502, Unavailable),
+        (502, Broken),
     ],
 )
 def test_other_statuses(status, kind):

@@ -11,7 +11,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from nexus.actors.wiring import Wiring
 from nexus.messages import Ask, AskRestart, AskSend, AskStatus, AskTree
 from nexus.model import Request
-from nexus.store import Transaction, directives, repos, workers
+from nexus.store import Transaction, directives, pins, repos, workers
 from nexus.supervision import Ready, SupervisionError, Supervisor
 
 NAME = "control"
@@ -88,5 +88,7 @@ def _send(tx: Transaction, name: str, text: str) -> object:
     worker = workers.find(tx, name)
     if worker is None:
         raise _Denied(f"there is no worker `{name}`; `nexus workers` lists them")
+    if pins.operator(tx) is None:
+        raise _Denied("the operator is not known yet; wait until `nexus status` says ready")
     directive_id = directives.admit(tx, "control", worker.thread, Request(text))
     return {"directive": directive_id, "thread": repos.label(tx, worker.thread)}

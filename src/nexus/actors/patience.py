@@ -1,12 +1,13 @@
 """An outage or a rate limit is a wait inside an actor, never a crash."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import anyio
 
 from nexus.github.client import Client
-from nexus.github.errors import GitHubError, RateLimited, Unavailable
+from nexus.github.errors import GitHubError, RateLimited, Unavailable, Unreadable
 from nexus.logs import Alerts
 from nexus.sandbox.git import GitError, Remote
 from nexus.supervision import backoff
@@ -15,7 +16,8 @@ T = TypeVar("T")
 
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 30
-_QUIET_FAILURES = 2  # a blip earns no alert
+QUIET_FAILURES = 2  # a blip earns no alert
+_FAILURES_BEFORE_CONTROL = 6
 
 
 async def persist(
@@ -24,21 +26,32 @@ async def persist(
     subject: str,
     attempt: Callable[[], Awaitable[T]],
     through: tuple[type[GitHubError], ...] = (Unavailable,),
+    control: Callable[[], Awaitable[object]] | None = None,
 ) -> T:
-    """Call `attempt` until it ends in something other than an error in `through`."""
-    failures = 0
+    """Call `attempt` until it ends in something other than an error in `through`.
+
+    `control` is a like request without the item. If that works while `attempt` keeps
+    failing, the item is at fault rather than GitHub, and `Unreadable` is raised.
+    """
+    failures, item_is_suspect = 0, False
     try:
         while True:
             try:
                 return await attempt()
             except through as error:
+                if item_is_suspect:
+                    raise Unreadable(str(error)) from None
+                if failures >= QUIET_FAILURES or isinstance(error, RateLimited):
+                    alerts.begin(surface, subject, error)
                 wait = backoff(failures, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)
                 if isinstance(error, RateLimited):
                     wait = error.seconds
-                if failures >= _QUIET_FAILURES or isinstance(error, RateLimited):
-                    alerts.begin(surface, subject, error)
             failures += 1
             await anyio.sleep(wait)
+            if control and failures >= _FAILURES_BEFORE_CONTROL:
+                with suppress(GitHubError):
+                    await control()
+                    item_is_suspect = True
     finally:
         alerts.end(surface, subject)
 

@@ -1,5 +1,6 @@
 """Sends the outbox to GitHub. No other code writes there."""
 
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -15,9 +16,11 @@ from nexus.github.payloads import Issue, Post, Pull, Repository
 from nexus.github.reads import RepoReader
 from nexus.github.writes import RepoWriter
 from nexus.model import Comment, Identity, Notice, PullRequest, Reaction, Repo, Thread, Write, WriteState
+from nexus.policy import names
 from nexus.policy.writes import Scope, Target, refusal
 from nexus.sandbox.git import BareRepo, GitError
 from nexus.store import Transaction, directives, outbox, repos, settings, workers
+from nexus.store.outbox import Lane
 from nexus.supervision import Ready
 
 
@@ -27,7 +30,11 @@ class _Job(Struct, frozen=True):
     who: Identity
     scope: Scope | None
     number: int | None  # None for a notice, until the notices issue exists
-    blocked: bool
+    obsolete: str | None  # why it is no longer wanted
+
+
+class _Obsolete(Exception):
+    pass
 
 
 class Publisher:
@@ -36,26 +43,27 @@ class Publisher:
 
     async def run(self, ready: Ready) -> None:
         ready()
-        pending = partial(self._wiring.store.run, outbox.threads_pending)
+        pending = partial(self._wiring.store.run, outbox.lanes_pending)
         await serve_lanes(self._wiring.channels.publisher, pending, self._step)
 
-    async def _step(self, thread: Thread) -> bool:
-        label = await self._wiring.store.run(repos.label, thread)
-        return await persist(self._wiring.alerts, "publisher", label, partial(self._publish_next, thread))
+    async def _step(self, lane: Lane) -> bool:
+        label = await self._wiring.store.run(repos.label, lane.thread)
+        subject = f"a push for {label}" if lane.pushes else label
+        return await persist(self._wiring.alerts, "publisher", subject, partial(self._publish_next, lane))
 
-    async def _publish_next(self, thread: Thread) -> bool:
+    async def _publish_next(self, lane: Lane) -> bool:
         store = self._wiring.store
-        job = await store.run(_next_job, thread)
+        job = await store.run(_next_job, lane)
         if job is None:
             return False
         try:
             cause = await _Delivery(self._wiring, job).attempt()
         except Unavailable:
             raise
-        except (GitHubError, GitError) as error:
+        except (GitHubError, GitError, _Obsolete) as error:
             cause = str(error)
         if cause:
-            logs.warn("publisher", f"a write to {job.repo.name}#{thread.number} was refused: {cause}")
+            logs.warn("publisher", f"a write to {job.repo.name}#{lane.thread.number} was refused: {cause}")
             await store.run(_refuse, job.write, cause)
         return True
 
@@ -73,8 +81,8 @@ class _Delivery:
     async def attempt(self) -> str | None:
         """Land the write, or return why it may not be sent."""
         store, write = self._wiring.store, self._write
-        if self._job.blocked:
-            return texts.ANSWER_NOT_POSTED
+        if self._job.obsolete:
+            return self._job.obsolete
         if write.state is WriteState.SENDING and (landed := await self._find_landed()):
             await store.run(_complete, write, landed)
             return None
@@ -101,7 +109,7 @@ class _Delivery:
                 return await self._writer.comment(number, self._marked(body))
             case Notice(body):
                 if self._job.number is not None:
-                    with ignoring_gone():
+                    with suppress(Refused):  # it was deleted or locked: open another
                         return await self._writer.comment(self._job.number, self._marked(body))
                     await self._wiring.store.run(settings.forget, _notices_key(self._write))
                 return await self._writer.open_issue(texts.NOTICES_TITLE, self._marked(body))
@@ -111,12 +119,15 @@ class _Delivery:
     async def _push_and_open(self, request: PullRequest, repository: Repository) -> Pull:
         """Safe to repeat: the push changes nothing, and GitHub allows a branch one open pull request."""
         assert self._write.worker
+        pulls = await self._reader.pulls_from(repository.full_name.partition("/")[0], request.branch).all()
+        is_own = names.is_own_branch(self._write.worker, request.branch)
+        if not is_own and all(pull.state != "open" for pull in pulls):
+            raise _Obsolete(texts.PULL_CLOSED)
         outgoing = BareRepo(self._wiring.state.outgoing(self._write.worker))
         push = partial(outgoing.push, commit=request.commit, branch=request.branch)
         await over_git(self._wiring.github, self._job.repo.installation, repository.full_name, push)
 
         body = self._marked(request.body)
-        pulls = await self._reader.pulls_from(repository.full_name.partition("/")[0], request.branch).all()
         for pull in pulls:
             is_bots = pull.author_id == self._job.who.bot_id
             if self._is_marked(pull) or (pull.state == "open" and not is_bots):
@@ -162,10 +173,16 @@ def _notices_key(write: Write) -> str:
     return f"notices issue in {write.thread.repo_id}"
 
 
-def _next_job(tx: Transaction, thread: Thread) -> _Job | None:
-    write = outbox.next_for(tx, thread)
-    if write is None:
+def _next_job(tx: Transaction, lane: Lane) -> _Job | None:
+    queued = outbox.first_two(tx, lane)
+    if not queued:
         return None
+    write, thread = queued[0], lane.thread
+    obsolete = None
+    if write.needs is not None and outbox.get(tx, write.needs).state is not WriteState.DONE:
+        obsolete = texts.ANSWER_NOT_POSTED
+    elif lane.pushes and len(queued) > 1 and write.state is WriteState.SENDING:
+        obsolete = texts.SUPERSEDED  # or a push that GitHub can never take would block the one that mends it
     return _Job(
         write=write,
         repo=repos.get(tx, thread.repo_id),
@@ -174,7 +191,7 @@ def _next_job(tx: Transaction, thread: Thread) -> _Job | None:
         number=settings.get(tx, _notices_key(write), int)
         if isinstance(write.content, Notice)
         else thread.number,
-        blocked=write.needs is not None and outbox.get(tx, write.needs).state is not WriteState.DONE,
+        obsolete=obsolete,
     )
 
 

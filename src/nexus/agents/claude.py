@@ -143,9 +143,9 @@ class Claude:
             self._conversation = line.session_id
             await self._host.remember(line.session_id)
         if line.type == "result":
-            # A process that fails before it reads our message names none.
-            failed_to_start = line.failure and not line.user_message_uuids and line.origin is None
-            if self._turn.uuid in (line.user_message_uuids or ()) or failed_to_start:
+            # No message is named by a process that fails before it reads ours, or by an older version.
+            is_unlabelled = not line.user_message_uuids and line.origin is None
+            if self._turn.uuid in (line.user_message_uuids or ()) or is_unlabelled:
                 self._turn.end(line.result or "", line.failure)
 
     async def _let_exit(self, child: Child) -> None:

@@ -5,16 +5,17 @@ from urllib.parse import quote
 from nexus.github import payloads
 from nexus.github.auth import Token
 from nexus.github.client import AS_APP, Client, Listing
-from nexus.github.errors import NotInstalled, Refused, ignoring_gone
+from nexus.github.errors import Refused, Unavailable, Unreadable, ignoring_gone
 from nexus.github.payloads import AccessToken, App, Installation, Repository, User
 
 
 async def mint(client: Client, installation: int) -> Token:
     try:
         response = await client.request(AS_APP, "POST", f"/app/installations/{installation}/access_tokens")
-    except Refused as error:
-        raise NotInstalled(f"no token for installation {installation}: {error}") from None
-    minted = payloads.decode(response.body, AccessToken)
+        minted = payloads.decode(response.body, AccessToken)
+    except (Refused, Unreadable) as error:
+        # Never the fault of the item that needed the token, so that item waits.
+        raise Unavailable(f"no token for installation {installation}: {error}") from None
     return Token(minted.token, client.clock.now(), minted.expires_at.timestamp())
 
 

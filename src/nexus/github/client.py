@@ -13,6 +13,7 @@ from nexus.github import payloads
 from nexus.github.auth import Clock, Tokens, sign
 from nexus.github.endpoints import Endpoints
 from nexus.github.errors import (
+    Broken,
     RateLimited,
     Refused,
     Unauthorized,
@@ -137,8 +138,6 @@ class Client:
         """A node that does not exist comes back as null; any other error is raised."""
         body = {"query": document, "variables": variables}
         response = await self.request(installation, "POST", self.endpoints.graphql, body)
-        if not response.body.lstrip().startswith(b"{"):
-            raise Unavailable("GitHub's GraphQL answer is not JSON", maybe_applied=True)
         reply = payloads.decode(response.body, _GraphQLReply)
         for error in reply.errors:
             if error.type.startswith("RATE_LIMIT") or "rate limit" in error.message.lower():
@@ -148,7 +147,7 @@ class Client:
             if error.type in ("FORBIDDEN", "UNPROCESSABLE"):
                 raise Refused(403, error.message)
             if error.type != "NOT_FOUND":
-                raise Unavailable(f"GitHub's GraphQL failed: {error.message}", maybe_applied=True)
+                raise Broken(f"GitHub's GraphQL failed: {error.message}")
         return payloads.decode(reply.data, shape)
 
     async def request(

@@ -21,6 +21,13 @@ class Unavailable(GitHubError):
         self.maybe_applied = maybe_applied
 
 
+class Broken(Unavailable):
+    """GitHub took the request and failed on it. The fault may lie with GitHub, or with this one item."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, maybe_applied=True)
+
+
 class RateLimited(Unavailable):
     def __init__(self, seconds: float) -> None:
         self.seconds = min(max(seconds, 1), _LONGEST_WAIT_SECONDS)
@@ -39,12 +46,8 @@ class Refused(GitHubError):
         self.status = status
 
 
-class NotInstalled(Unavailable):
-    """No token can be had for an installation: it is suspended or gone."""
-
-
 class Unreadable(GitHubError):
-    """Valid JSON of a shape that we do not know."""
+    """An item that cannot be read, and that asking again will not mend."""
 
 
 @contextmanager
@@ -68,6 +71,8 @@ class _Problem(msgspec.Struct):
 
 def decipher(status: int, headers: Mapping[str, str], body: bytes, now: float) -> GitHubError | None:
     """The error that a response stands for, if any. `now` is by GitHub's clock."""
+    if status < 300 and not body.lstrip().startswith((b"{", b"[")):
+        return Broken(f"GitHub answered {status}, but not in JSON")  # a proxy's page, perhaps
     if status < 300 or status == 304:
         return None
     message = "no reason given"
@@ -81,7 +86,7 @@ def decipher(status: int, headers: Mapping[str, str], body: bytes, now: float) -
     if status == 401:
         return Unauthorized(f"GitHub answered 401: {message}")
     if status >= 500 or status == 408:
-        return Unavailable(f"GitHub answered {status}", maybe_applied=True)
+        return Broken(f"GitHub answered {status}")
     if status == 403 and (needed := headers.get("x-accepted-github-permissions")) and "accessible" in message:
         message += f" (the App needs {needed})"
     return Refused(status, message)

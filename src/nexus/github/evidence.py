@@ -41,7 +41,7 @@ query Vet($ids: [ID!]!) {
   }
 }
 fragment Who on Actor { __typename login ... on User { databaseId } ... on Bot { databaseId } }
-fragment Rename on RenamedTitleEvent { actor { ...Who } }
+fragment Rename on RenamedTitleEvent { previousTitle actor { ...Who } }
 """
 
 
@@ -60,7 +60,8 @@ class _Edit(Struct):
     diff: str | None = None
 
 
-class _Rename(Struct):
+class _Rename(Struct, rename="camel"):
+    previous_title: str = ""
     actor: _Who | None = None
 
 
@@ -95,12 +96,19 @@ async def read_evidence(client: Client, installation: int, node_ids: Sequence[st
     return found
 
 
+async def check_graphql(client: Client, installation: int) -> None:
+    """The same query about nothing, which fails only if GitHub does."""
+    await client.graphql(installation, VET, {"ids": []}, _Nodes)
+
+
 def _evidence(node: _Node) -> Evidence:
     history = node.user_content_edits or _Many()
     edits = [edit or _Edit() for edit in history.nodes or ()]
     was_edited = node.last_edited_at is not None
     editors = [edit.editor for edit in edits] + ([node.editor] if was_edited else [])
-    renamers = [_account(rename.actor if rename else None) for rename in node.renames.nodes or ()]
+    renames = [rename or _Rename() for rename in node.renames.nodes or ()]
+    if len(renames) >= _KEPT_EDITS:
+        renames.insert(0, _Rename())  # older ones were not read
     return Evidence(
         body=node.body,
         author=_account(node.author),
@@ -111,7 +119,7 @@ def _evidence(node: _Node) -> Evidence:
         eyes=_reactors(node, "EYES"),
         rockets=_reactors(node, "ROCKET"),
         title=node.title,
-        renamers=(*renamers, _UNKNOWN) if len(renamers) >= _KEPT_EDITS else tuple(renamers),
+        renames=tuple((_account(rename.actor), rename.previous_title) for rename in renames),
         note_count=node.comments.total_count,
     )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from nexus.github.errors import Unavailable, Unreadable
+from nexus.github.errors import Broken, Unreadable
 
 T = TypeVar("T")
 
@@ -148,4 +148,4 @@ def split_page(body: bytes, shape: type) -> list[Raw]:
             # One broken escape makes msgspec reject the page; the standard parser gets past it.
             return [Raw(json.dumps(item)) for item in json.loads(body)]
     except (Unreadable, ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
-        raise Unavailable(f"GitHub sent a page that cannot be read: {error}") from None
+        raise Broken(f"GitHub sent a page that cannot be read: {error}") from None

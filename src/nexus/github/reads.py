@@ -5,7 +5,7 @@ from typing import TypeVar
 from urllib.parse import urlencode
 
 from nexus.github.client import Client, Listing
-from nexus.github.errors import Refused
+from nexus.github.errors import Broken, Refused, Unreadable
 from nexus.github.payloads import Issue, IssueComment, Note, Pull, Repository, Review
 from nexus.model import Repo
 
@@ -21,7 +21,10 @@ class RepoReader:
         self._repo = repo
 
     async def repository(self) -> Repository:
-        found = await self._get("", Repository)
+        try:
+            found = await self._get("", Repository)
+        except Unreadable as error:
+            raise Broken(str(error)) from None  # nothing in the repo can go on without it
         if found.id != self._repo.id:
             raise Refused(404, f"{self._repo.name} is now another repo")
         return found

@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from nexus.github import payloads
 from nexus.github.client import Client
-from nexus.github.errors import Unavailable, Unreadable
+from nexus.github.errors import Broken, Unreadable
 from nexus.github.payloads import Issue, IssueComment, Pull
 from nexus.model import Kind, Reaction, Repo
 
@@ -56,4 +56,4 @@ class RepoWriter:
         try:
             return payloads.decode(response.body, shape)
         except Unreadable as error:
-            raise Unavailable(str(error), maybe_applied=True) from None
+            raise Broken(str(error)) from None

@@ -10,6 +10,8 @@ from nexus import texts
 from nexus.model import Candidate, Data, Identity, Kind, Repo, Request
 from nexus.policy import commands
 
+Outcome = Literal["admitted", "ignored", "skipped", "refused"]  # only a refusal is explained
+
 
 class Account(Struct, frozen=True):
     """An author, editor or reactor. `id` is None unless it is a user or a bot that still exists."""
@@ -30,13 +32,13 @@ class Evidence(Struct, frozen=True, kw_only=True):
     eyes: tuple[Account, ...] = ()
     rockets: tuple[Account, ...] = ()
     title: str = ""
-    renamers: tuple[Account, ...] = ()
+    renames: tuple[tuple[Account, str], ...] = ()  # who, and the title before; oldest first
     note_count: int = 0
 
 
 class Verdict(Struct, frozen=True):
     candidate: Candidate
-    outcome: Literal["admitted", "ignored", "refused"]  # only a refusal is explained to the operator
+    outcome: Outcome
     reason: str = ""
 
 
@@ -71,7 +73,8 @@ def judge(
     head = verdicts[0]
     if head.candidate.subject.kind is Kind.REVIEW and head.outcome != "admitted":
         # Notes may mean something else without their summary.
-        verdicts[1:] = [Verdict(note.candidate, "ignored", head.reason) for note in verdicts[1:]]
+        outcome: Outcome = "skipped" if head.outcome == "skipped" else "ignored"
+        verdicts[1:] = [Verdict(note.candidate, outcome, head.reason) for note in verdicts[1:]]
 
     admitted = [part for part, verdict in zip(parts, verdicts, strict=True) if verdict.outcome == "admitted"]
     request = _request(admitted, who)
@@ -90,17 +93,15 @@ def _judge_part(
 ) -> Verdict:
     if not worth_vetting(candidate.author_id, candidate.published, who, repo):
         return Verdict(candidate, "ignored", "not the operator's, or older than the watch")
+    editor = _first_other(evidence.editors, who)
+    # Checked against the edits, so that nobody else can make a comment vanish by adding `/skip`.
+    if not editor and any(commands.parse(text, who.bot_slug).skipped for text in _wordings(evidence, who)):
+        return Verdict(candidate, "skipped")
     if not addressed:
         return Verdict(candidate, "ignored", "not addressed to the bot")
     # The bot's 👀 means that an earlier installation took it.
     if withdrawn(evidence, who) or any(a.id == who.bot_id for a in (*evidence.eyes, *evidence.rockets)):
         return Verdict(candidate, "ignored", "marked as handled")
-    editor = _first_other(evidence.editors, who)
-    # Checked against the edits, so that nobody else can make a comment vanish by adding `/skip`.
-    if editor is None and any(
-        commands.parse(text, who.bot_slug).skipped for text in _wordings(evidence, who)
-    ):
-        return Verdict(candidate, "ignored", "skipped")
 
     if evidence.author.id != who.operator_id:
         reason = texts.AUTHOR_UNKNOWN
@@ -108,6 +109,10 @@ def _judge_part(
         reason = texts.VIA_APP.format(app=candidate.via_app)
     elif editor:
         reason = texts.EDITED_BY_OTHER.format(login=editor.login)
+    elif candidate.was_refused:
+        reason = texts.REFUSED_BEFORE
+    elif (renamer := _renamer(evidence, who)) and not evidence.body.strip():
+        reason = texts.RENAMED_BY_OTHER.format(login=renamer.login)
     elif not evidence.history_complete:
         reason = texts.EDITS_UNKNOWN
     elif _first_other(evidence.eyes, who) or evidence.rockets:
@@ -121,9 +126,14 @@ def _first_other(accounts: Sequence[Account], who: Identity) -> Account | None:
     return next((account for account in accounts if account.id != who.operator_id), None)
 
 
+def _renamer(evidence: Evidence, who: Identity) -> Account | None:
+    return _first_other([account for account, _ in evidence.renames], who)
+
+
 def _wordings(evidence: Evidence, who: Identity) -> list[str]:
-    has_own_title = evidence.title and _first_other(evidence.renamers, who) is None
-    return [evidence.body, evidence.title] if has_own_title else [evidence.body]
+    """With the title as it was before anyone else touched it: a rename adds or lifts no mention or skip."""
+    earlier = (title for account, title in evidence.renames if account.id != who.operator_id)
+    return [evidence.body, next(earlier, evidence.title)]
 
 
 def _is_addressed(candidate: Candidate, evidence: Evidence, who: Identity, repo: Repo) -> bool:
@@ -147,7 +157,7 @@ def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Requ
         asked.extend(parsed.commands)
         quotes.extend(parsed.quotes)
         data.extend(candidate.surroundings)
-        if _first_other(evidence.renamers, who):
+        if _renamer(evidence, who):
             data.append(Data("the title, which someone else changed", evidence.title))
         elif evidence.title:
             in_title = commands.parse(evidence.title, who.bot_slug).commands

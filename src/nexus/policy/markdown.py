@@ -1,6 +1,7 @@
 """Read a comment as GitHub shows it: prose, code and quotes, without what the page hides."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -31,6 +32,7 @@ _FENCE_INFO = re.compile(
 )  # only its first word counts
 _FOOTNOTE = re.compile(r" *(\[\^[^\]]+\]):")
 _CELL_START = re.compile(r"(?<!\\)(?=\|)")
+_QUOTE_TAG = re.compile(rf"{_LITERAL}|<(?P<closes>/?)(?P<tag>blockquote)\b[^<>]*>", re.S | re.I)
 _QUOTE_MARK = re.compile(r"^[^>\n]*?> ?", re.M)
 
 BlockKind = Literal["prose", "html", "code", "quote", "definition"]
@@ -71,7 +73,7 @@ def read(source: str) -> Document:
         blocks.append(Block(block.kind, without_invisible(text)))
         if hides_the_rest:
             break
-    return Document(tuple(blocks), tuple(comments))
+    return Document(tuple(_with_html_quotes(blocks)), tuple(comments))
 
 
 def visible_text(source: str, depth: int = 0) -> str:
@@ -141,6 +143,34 @@ def _split(source: str) -> list[Block]:
             done = end
     blocks.append(Block("prose", "".join(lines[done:])))
     return [block for block in blocks if block.text]
+
+
+def _with_html_quotes(blocks: list[Block]) -> Iterator[Block]:
+    """The same blocks, with all that a `<blockquote>` holds made into one quote."""
+    depth, quoted = 0, []
+    for block in blocks:
+        position = 0
+        for found in _QUOTE_TAG.finditer(block.text) if block.kind in ("prose", "html") else ():
+            if found["tag"] and (depth or not found["closes"]):
+                before, position = block.text[position : found.start()], found.end()
+                if depth:
+                    quoted.append(before)
+                else:
+                    yield Block(block.kind, before)
+                depth += -1 if found["closes"] else 1
+                if not depth:
+                    yield _as_quote(quoted)
+                    quoted = []
+        if depth:
+            quoted.append(block.text[position:])
+        else:
+            yield Block(block.kind, block.text[position:])
+    if depth:
+        yield _as_quote(quoted)
+
+
+def _as_quote(parts: list[str]) -> Block:
+    return Block("quote", "".join(f"> {line}\n" for line in "".join(parts).strip("\n").split("\n")))
 
 
 def _take_comments(block: Block, comments: list[str]) -> tuple[str, bool]:

@@ -22,5 +22,9 @@ def branch_name(worker: str, existing: Collection[str]) -> str:
     return next(name for name in names if not any(f"{other}/".startswith(f"{name}/") for other in existing))
 
 
+def is_own_branch(worker: str, branch: str) -> bool:
+    return re.fullmatch(rf"nexus[/-]{re.escape(worker)}(-\d+)?", branch) is not None
+
+
 def _slug(name: str) -> str:
     return re.sub("[^a-z0-9]+", "-", name.lower())[:_MAX_STEM].strip("-") or "repo"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Data
+from nexus.model import Data, Directive, Request
 from nexus.policy.markdown import without_invisible
 
 MAX_BLOCK_BYTES = 16_000
@@ -17,7 +17,8 @@ class Setting(Struct, frozen=True):
     worker: str
     operator: str
     thread: str
-    branch: str | None
+    has_clone: bool  # the branch goes unnamed, since someone else may have chosen its name
+    pull: int | None = None
 
 
 def capped(text: str, limit: int = MAX_BLOCK_BYTES) -> str:
@@ -33,11 +34,15 @@ def fence(data: Data, delimiter: str) -> str:
     return texts.FENCE.format(delimiter=delimiter, source=source, text=capped(without_invisible(data.text)))
 
 
-def build(setting: Setting, data: Sequence[Data], text: str, delimiter: str, cut_off: bool = False) -> str:
-    """`delimiter` must be new and random, so that no data can hold it. `data` runs oldest first."""
-    workspace = (
-        texts.WORKSPACE_CLONE.format(branch=setting.branch) if setting.branch else texts.WORKSPACE_EMPTY
-    )
+def build(
+    setting: Setting, data: Sequence[Data], directive: Directive, failed: Sequence[Request], delimiter: str
+) -> str:
+    """`data` runs oldest first. `failed` holds the requests that "try again" may refer to.
+
+    `delimiter` must be new and random, so that no data can hold it.
+    """
+    pull = texts.PULL_HEAD.format(number=setting.pull) if setting.pull else ""
+    workspace = texts.WORKSPACE_CLONE.format(pull=pull) if setting.has_clone else texts.WORKSPACE_EMPTY
     header = texts.TASK_HEADER.format(
         worker=setting.worker,
         operator=setting.operator,
@@ -46,8 +51,12 @@ def build(setting: Setting, data: Sequence[Data], text: str, delimiter: str, cut
         policy=texts.CONTENT_POLICY,
         delimiter=delimiter,
     )
-    blocks = _within_limit([fence(item, delimiter) for item in data])
-    return "\n\n".join([header, *blocks, *([texts.CUT_OFF] if cut_off else []), texts.OPERATOR_SAYS, text])
+    data = [*data, *(item for request in (*failed, directive.request) for item in request.data)]
+    parts = [header, *_within_limit([fence(item, delimiter) for item in data])]
+    parts += [f"{texts.UNFINISHED}\n\n{request.text}" for request in failed]
+    if directive.attempts:
+        parts.append(texts.CUT_OFF)
+    return "\n\n".join([*parts, texts.OPERATOR_SAYS, directive.request.text])
 
 
 def _within_limit(blocks: list[str], opening: int = 3) -> list[str]:

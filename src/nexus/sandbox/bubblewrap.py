@@ -47,7 +47,7 @@ class View(Struct, frozen=True):
     """The part of the host that every worker sees."""
 
     read_paths: tuple[Path, ...]
-    hidden: frozenset[Path]
+    secrets: tuple[Path, ...]  # nexus's own, which stay hidden
 
 
 class Program(Struct, frozen=True):
@@ -105,7 +105,7 @@ class Sandbox:
             *self._view.read_paths,
             *program.read_paths,
         ]
-        argv = [bwrap, *_ISOLATION, *mounts.read_only(granted, self._view.hidden)]
+        argv = [bwrap, *_ISOLATION, *mounts.read_only(granted, mounts.hidden_paths(self._view.secrets))]
         for folder, place in ((self.workspace, WORKSPACE), (self._home, HOME)):
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)  # the worker may have locked itself out

@@ -1,5 +1,6 @@
 """A worker's clone. Every git command here runs inside the sandbox, and its output is not trusted."""
 
+import os
 import re
 from collections.abc import Iterable
 from tempfile import TemporaryFile
@@ -9,7 +10,7 @@ import anyio
 
 from nexus.policy.replies import Leftovers
 from nexus.sandbox.bubblewrap import MIRROR, Program, Sandbox, SandboxError
-from nexus.sandbox.git import BareRepo, settings_env
+from nexus.sandbox.git import BareRepo, GitError, settings_env
 from nexus.sandbox.process import MAX_OUTPUT_BYTES
 
 MAX_PACK_BYTES = 1024 * 2**20
@@ -17,18 +18,19 @@ _GIT_SECONDS = 600
 _MAX_LISTED_COMMITS = 20
 _NO_HOOKS = settings_env({"core.hooksPath": "/dev/null", "core.fsmonitor": "false", "gc.auto": "0"})
 
+_REFRESH = (
+    f"git fetch --quiet --prune {MIRROR} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
+    " '+refs/pull/*/head:refs/remotes/pull/*'"
+)
 # It begins by emptying the folder, since a crash may have cut off an earlier attempt.
 _CREATE = f"""
 find . -mindepth 1 -delete
 git init --quiet --template= --initial-branch="$1"
 echo {MIRROR}/objects > .git/objects/info/alternates
 git remote add origin {MIRROR}
-git fetch --quiet --tags origin
+{_REFRESH}
 if [ -n "$2" ]; then git reset --quiet --hard "$2"; fi
 """
-_REFRESH = (
-    f"git fetch --quiet --prune {MIRROR} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
-)
 _LEFTOVERS = f"""
 changes=$(git status --porcelain)
 printf %s "$changes" | grep -c '' || true
@@ -44,8 +46,12 @@ class Clone:
 
     async def create(self, branch: str, start: str | None) -> None:
         """`start` is None in a repo with no commits."""
-        await self._outgoing.create(borrowing_from=self._mirror)
         await self._shell(_CREATE, branch, start or "")
+
+    async def exists(self) -> bool:
+        """The operator may have deleted it to free the disk."""
+        folder = anyio.Path(self._sandbox.workspace)
+        return await folder.exists() and bool(await anyio.to_thread.run_sync(os.listdir, folder))
 
     async def refresh(self) -> None:
         await self._shell(_REFRESH)
@@ -66,7 +72,7 @@ class Clone:
         try:
             count, *commits = (await self._shell(_LEFTOVERS, stdin=await self._known(published))).split("\n")
             return Leftovers(tuple(filter(None, commits)), int(count))
-        except (SandboxError, ValueError) as error:
+        except (SandboxError, GitError, OSError, ValueError) as error:
             return Leftovers(unreadable=str(error))
 
     async def _known(self, also: Iterable[str] = ()) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 SYSTEM = (
@@ -36,9 +37,16 @@ def hidden_paths(own: Iterable[Path]) -> frozenset[Path]:
         *(home / name for name in _CREDENTIALS_IN_HOME),
         *(config / name for config in configs for name in _CREDENTIALS_IN_CONFIG),
         *(Path(os.environ[name]) for name in _CREDENTIALS_BY_VARIABLE if os.environ.get(name)),
-        *map(Path, _HOST_INTERNALS),
     ]
-    return frozenset(map(real, paths))
+    host = map(Path, _HOST_INTERNALS)
+    return frozenset(map(real, [*paths, *(link for path in paths for link in _linked_files(path)), *host]))
+
+
+def _linked_files(folder: Path) -> list[Path]:
+    """A secret may be only a link in its folder, and live in a granted one."""
+    with suppress(OSError):
+        return [entry for entry in folder.iterdir() if entry.is_symlink() and entry.is_file()]
+    return []
 
 
 def real(path: Path) -> Path:

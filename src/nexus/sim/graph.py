@@ -101,7 +101,10 @@ def _node(post: Post) -> Json:
             {"content": content, "reactors": _connection(who)} for content, who in reactors.items()
         ],
         "timelineItems": _connection(
-            [{"__typename": "RenamedTitleEvent", "actor": _actor(a)} for a in post.renames]
+            [
+                {"__typename": "RenamedTitleEvent", "actor": _actor(actor), "previousTitle": title}
+                for actor, title in post.renames
+            ]
         ),
         "comments": _connection(post.children),
     }

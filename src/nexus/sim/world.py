@@ -76,7 +76,7 @@ class Post:
     reactions: list[tuple[Account, str]] = field(default_factory=list)
     # Issues and pull requests.
     title: str = ""
-    renames: list[Account] = field(default_factory=list)
+    renames: list[tuple[Account, str]] = field(default_factory=list)
     state: str = "open"
     locked: bool = False
     children: list[Post] = field(default_factory=list, repr=False)
@@ -241,7 +241,7 @@ class World:
 
     @_locked
     def retitle(self, thread: Post, actor: Account, title: str) -> None:
-        thread.renames.append(actor)
+        thread.renames.append((actor, thread.title))
         thread.title, thread.updated_at = title, self.now()
 
     @_locked

@@ -1,56 +1,54 @@
 """The operator's texts, from being seen to being ruled on."""
 
 from collections.abc import Iterable, Sequence
+from sqlite3 import Row
 
 import msgspec
+from msgspec.structs import replace
 
 from nexus.messages import CandidateFound
 from nexus.model import Candidate, Kind, Thread
 from nexus.store.database import Transaction, to_json
 
 _KIND_ORDER = list(Kind)
+# All of a worker's threads share one lane, named by its first, so that its directives keep their order.
+_PENDING = """SELECT candidates.*, coalesce(workers.number, candidates.number) AS lane
+    FROM candidates LEFT JOIN threads USING (repo_id, number) LEFT JOIN workers ON workers.name = worker
+    WHERE state = 'pending'"""
 
 
 def record(tx: Transaction, repo_id: int, found: Sequence[Candidate], cursor: int) -> bool:
     """Store what a poll found with the cursor that covers it, and say whether any of it is news.
 
-    An edit reopens all but an admitted text.
+    An edit reopens a text that was not admitted. A new title alone does not reopen a refused
+    one: anyone can rename, and the operator may have posted it again by now.
     """
     for candidate in found:
-        node_id = candidate.subject.node_id
+        node_id, number = candidate.subject.node_id, candidate.thread.number
         if tx.rows(
             """INSERT INTO candidates VALUES (?1, ?2, ?3, ?4, ?5, 'pending', ?6)
             ON CONFLICT DO UPDATE SET digest = ?5, state = 'pending', candidate = ?6
-            WHERE state != 'admitted' AND digest != ?5 RETURNING 1""",
-            *(
-                node_id,
-                repo_id,
-                candidate.thread.number,
-                candidate.unit,
-                candidate.digest,
-                to_json(candidate),
-            ),
+            WHERE state != 'admitted' AND digest != ?5
+                AND (state != 'refused' OR candidate ->> 'body_digest' != ?6 ->> 'body_digest')
+            RETURNING 1""",
+            *(node_id, repo_id, number, candidate.unit, candidate.digest, to_json(candidate)),
         ):
             tx.announce(CandidateFound(node_id))
     tx.rows("UPDATE repos SET cursor = ?1 WHERE id = ?2 AND cursor < ?1", cursor, repo_id)
     return bool(tx.announcements)
 
 
-def threads_pending(tx: Transaction) -> list[Thread]:
-    return [
-        Thread(*row)
-        for row in tx.rows("SELECT DISTINCT repo_id, number FROM candidates WHERE state = 'pending'")
-    ]
+def lanes_pending(tx: Transaction) -> list[Thread]:
+    return [Thread(*row) for row in tx.rows(f"SELECT DISTINCT repo_id, lane FROM ({_PENDING})")]
 
 
-def next_unit(tx: Transaction, thread: Thread) -> tuple[list[Candidate], bool]:
-    """The open parts of the thread's oldest pending unit, and whether other parts were admitted before."""
-    sql = "SELECT candidate FROM candidates WHERE state = 'pending' AND repo_id = ? AND number = ?"
-    pending = _in_order(row["candidate"] for row in tx.rows(sql, thread.repo_id, thread.number))
-    if not pending:
+def next_unit(tx: Transaction, lane: Thread) -> tuple[list[Candidate], bool]:
+    """The open parts of the lane's oldest pending unit, and whether other parts were admitted before."""
+    rows = tx.rows(f"SELECT * FROM ({_PENDING}) WHERE repo_id = ? AND lane = ?", lane.repo_id, lane.number)
+    if not rows:
         return [], False
-    rows = tx.rows("SELECT candidate, state FROM candidates WHERE unit = ?", pending[0].unit)
-    parts = _in_order(row["candidate"] for row in rows if row["state"] != "admitted")
+    rows = tx.rows("SELECT * FROM candidates WHERE unit = ?", _in_order(rows)[0].unit)
+    parts = _in_order(row for row in rows if row["state"] != "admitted")
     return parts, len(parts) < len(rows)
 
 
@@ -67,6 +65,9 @@ def settle(tx: Transaction, candidate: Candidate, outcome: str) -> None:
     )
 
 
-def _in_order(encoded: Iterable[str]) -> list[Candidate]:
-    found = (msgspec.json.decode(text, type=Candidate) for text in encoded)
+def _in_order(rows: Iterable[Row]) -> list[Candidate]:
+    found = (
+        replace(msgspec.json.decode(row["candidate"], type=Candidate), was_refused=row["state"] == "refused")
+        for row in rows
+    )
     return sorted(found, key=lambda c: (c.published, _KIND_ORDER.index(c.subject.kind), c.subject.id))

@@ -31,9 +31,11 @@ def add(
         )
 
 
-def unsettled(tx: Transaction, node_ids: Sequence[str]) -> set[str]:
-    """Those that are waiting to become directives, or that were refused as one."""
-    return {node_id for node_id in node_ids if candidates.state(tx, node_id) in ("pending", "refused")}
+def withheld(tx: Transaction, node_ids: Sequence[str]) -> set[str]:
+    """Those that are waiting to become directives, or that were skipped or refused."""
+    return {
+        node_id for node_id in node_ids if candidates.state(tx, node_id) in ("pending", "skipped", "refused")
+    }
 
 
 def for_turn(tx: Transaction, directive: Directive, whole: bool) -> list[Data]:

@@ -57,6 +57,13 @@ def running_for(tx: Transaction, worker: str) -> Directive | None:
     return next(iter(_select(tx, "state = 'running' AND worker = ?", worker)), None)
 
 
+def failed_since_last_answer(tx: Transaction, worker: str) -> list[Request]:
+    """The first and the latest of them: what lies between is most likely "try again"."""
+    last_done = "SELECT coalesce(max(id), 0) FROM directives WHERE state = 'done' AND worker = ?1"
+    failed = _select(tx, f"state = 'failed' AND worker = ?1 AND id > ({last_done})", worker)
+    return [directive.request for directive in failed[:1] + failed[1:][-2:]]
+
+
 def is_running(tx: Transaction, directive_id: int | None) -> bool:
     return bool(tx.value("SELECT state = 'running' FROM directives WHERE id = ?", directive_id))
 

@@ -13,6 +13,14 @@ from nexus.store.database import Transaction, to_json
 
 NOTICES = 0  # stands for the notices issue's number, which the publisher looks up
 _OPEN = "state IN ('queued', 'sending')"
+_IS_PUSH = "(content ->> 'type' = 'pull_request')"
+
+
+class Lane(msgspec.Struct, frozen=True):
+    """Writes that keep their order. Pushes go apart, so that a slow one delays no answer."""
+
+    thread: Thread
+    pushes: bool
 
 
 def _write(row: Row) -> Write:
@@ -78,13 +86,14 @@ def unfinished(tx: Transaction) -> list[Write]:
     return _select(tx, _OPEN)
 
 
-def threads_pending(tx: Transaction) -> list[Thread]:
-    return [Thread(*row) for row in tx.rows(f"SELECT DISTINCT repo_id, number FROM outbox WHERE {_OPEN}")]
+def lanes_pending(tx: Transaction) -> list[Lane]:
+    rows = tx.rows(f"SELECT DISTINCT repo_id, number, {_IS_PUSH} FROM outbox WHERE {_OPEN}")
+    return [Lane(Thread(repo_id, number), bool(pushes)) for repo_id, number, pushes in rows]
 
 
-def next_for(tx: Transaction, thread: Thread) -> Write | None:
-    condition = f"{_OPEN} AND repo_id = ? AND number = ? ORDER BY id LIMIT 1"
-    return next(iter(_select(tx, condition, thread.repo_id, thread.number)), None)
+def first_two(tx: Transaction, lane: Lane) -> list[Write]:
+    condition = f"{_OPEN} AND repo_id = ? AND number = ? AND {_IS_PUSH} = ? ORDER BY id LIMIT 2"
+    return _select(tx, condition, lane.thread.repo_id, lane.thread.number, lane.pushes)
 
 
 def of_directive(tx: Transaction, directive_id: int) -> list[Write]:
@@ -93,7 +102,7 @@ def of_directive(tx: Transaction, directive_id: int) -> list[Write]:
 
 def published_commits(tx: Transaction, worker: str) -> list[str]:
     """The commits that the worker has pushed, or that are queued for it."""
-    sql = """SELECT DISTINCT json_extract(content, '$.commit') AS sha FROM outbox
+    sql = """SELECT DISTINCT content ->> 'commit' AS sha FROM outbox
         WHERE worker = ? AND state != 'refused' AND sha IS NOT NULL ORDER BY id DESC LIMIT 100"""
     return [row["sha"] for row in tx.rows(sql, worker)]
 

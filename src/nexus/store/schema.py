@@ -45,7 +45,7 @@ MIGRATIONS = (
         number INTEGER NOT NULL,
         unit TEXT NOT NULL,
         digest TEXT NOT NULL,
-        state TEXT NOT NULL CHECK (state IN ('pending', 'admitted', 'ignored', 'refused')),
+        state TEXT NOT NULL CHECK (state IN ('pending', 'admitted', 'ignored', 'skipped', 'refused')),
         candidate TEXT NOT NULL
     ) STRICT;
     CREATE INDEX candidates_pending ON candidates (repo_id, number) WHERE state = 'pending';

@@ -18,7 +18,7 @@ from nexus.supervision.spec import (
     SupervisionError,
 )
 from nexus.supervision.supervisor import Node, Supervisor
-from nexus.supervision.tasks import background
+from nexus.supervision.tasks import background, together
 from nexus.supervision.tree import load_tree
 
 __all__ = [
@@ -41,4 +41,5 @@ __all__ = [
     "background",
     "backoff",
     "load_tree",
+    "together",
 ]

@@ -8,14 +8,19 @@ from anyio.abc import TaskGroup
 
 
 @asynccontextmanager
-async def background() -> AsyncIterator[TaskGroup]:
-    """Tasks that are cancelled when the body ends. A lone exception comes out as it is, not in a group."""
+async def together() -> AsyncIterator[TaskGroup]:
+    """A task group whose first exception comes out as it is, so that a plain `except` catches it."""
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
-            tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
         error = group.exceptions[0]
         raise error from error.__cause__
+
+
+@asynccontextmanager
+async def background() -> AsyncIterator[TaskGroup]:
+    """Tasks that are cancelled when the body ends."""
+    async with together() as tasks:
+        yield tasks
+        tasks.cancel_scope.cancel()

@@ -7,13 +7,13 @@ import anyio
 from msgspec import Struct
 
 from nexus import logs, texts
-from nexus.actors.filter.snapshot import Snapshot, off_loop, take_snapshot
+from nexus.actors.filter.reading import Reading, off_loop
+from nexus.actors.filter.snapshot import Snapshot, take_snapshot
 from nexus.actors.lanes import serve_lanes
 from nexus.actors.patience import persist
 from nexus.actors.wiring import Wiring
 from nexus.github.client import SETTLE_SECONDS
 from nexus.github.errors import Refused, Unavailable, Unreadable
-from nexus.github.evidence import read_evidence
 from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
 from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
 from nexus.store import Transaction, candidates, context, directives, outbox, repos, settings, workers
@@ -37,7 +37,7 @@ class Filter:
 
     async def run(self, ready: Ready) -> None:
         ready()
-        pending = partial(self._wiring.store.run, candidates.threads_pending)
+        pending = partial(self._wiring.store.run, candidates.lanes_pending)
         await serve_lanes(self._wiring.channels.filter, pending, self._step)
 
     async def _step(self, thread: Thread) -> bool:
@@ -65,8 +65,8 @@ class Filter:
     async def _vet(self, unit: _Unit, patient: bool) -> bool:
         """Rule on `unit`, unless `patient` and GitHub's reads do not agree with each other yet."""
         head = unit.parts[0]
-        node_ids = list(dict.fromkeys([*(part.subject.node_id for part in unit.parts), head.thread_node_id]))
-        evidence = await read_evidence(self._wiring.github, unit.repo.installation, node_ids)
+        reading = Reading(self._wiring, unit.repo, head)
+        evidence = await reading.evidence([part.subject.node_id for part in unit.parts])
         present = [
             (part, evidence[part.subject.node_id]) for part in unit.parts if part.subject.node_id in evidence
         ]
@@ -80,7 +80,7 @@ class Filter:
         )
         snapshot = None
         if ruling.request and ruling.request.text:
-            snapshot = await take_snapshot(self._wiring, unit.repo, unit.who, head, evidence)
+            snapshot = await take_snapshot(self._wiring.store, reading, unit.who, head, evidence)
         await self._wiring.store.run(
             _record, unit, Ruling((*ruling.verdicts, *gone), ruling.request), snapshot
         )

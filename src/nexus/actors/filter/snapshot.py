@@ -1,85 +1,72 @@
 """The rest of a thread as it stood when the operator wrote, ready to be shown as data."""
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar, TypeVarTuple
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
-import anyio
 from msgspec import Struct
 
-from nexus import texts
-from nexus.actors.wiring import Wiring
+from nexus import logs, texts
+from nexus.actors.filter.reading import Reading, off_loop
 from nexus.github.errors import Unreadable, ignoring_gone
 from nexus.github.payloads import Dated, IssueComment, Note, Post, Review, seconds
-from nexus.github.reads import RepoReader
-from nexus.model import Candidate, Data, Identity, Kind, Repo
+from nexus.model import Candidate, Data, Identity, Kind
 from nexus.policy import commands, markdown
 from nexus.policy.eligibility import Evidence
-from nexus.store import context
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
+from nexus.store import Store, context
+from nexus.supervision import together
 
 MAX_POSTS = 50
 _OVERLAP_SECONDS = 60
 
+_Items = list[tuple[str, Data]]  # with their node ids
+
 
 class Snapshot(Struct, frozen=True):
     at: int
-    items: list[tuple[str, Data]]  # with their node ids
-
-
-async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """Run pure work on people's text. Text that breaks it would do so after every restart."""
-    try:
-        return await anyio.to_thread.run_sync(work, *arguments)
-    except Exception as error:
-        raise Unreadable(repr(error)) from error
+    items: _Items
 
 
 async def take_snapshot(
-    wiring: Wiring, repo: Repo, who: Identity, head: Candidate, evidence: Mapping[str, Evidence]
+    store: Store, reading: Reading, who: Identity, head: Candidate, own: Mapping[str, Evidence]
 ) -> Snapshot:
-    own = evidence.get(head.subject.node_id)
-    at = max(head.published, (own and own.edited_at) or 0)
-    is_opening = head.subject.node_id == head.thread_node_id
-    posts: list[Post] = []
-    if not is_opening or at > head.published:
-        since = await wiring.store.run(context.taken_at, head.thread) - _OVERLAP_SECONDS
-        with ignoring_gone():
-            posts = await _posts(RepoReader(wiring.github, repo), head, since)
-    posts = [post for post in posts if post.body and _came_before(post, head, at, who)]
-    posts = sorted(posts, key=lambda post: (_published(post), post.id))[-MAX_POSTS:]
-    unsettled = await wiring.store.run(context.unsettled, [post.node_id for post in posts])
-    posts = [post for post in posts if post.node_id not in unsettled and post.node_id not in evidence]
+    """`own` is the directive's own text, by node id."""
+    at = max([head.published, *(part.edited_at or 0 for part in own.values())])
+    is_opening = head.thread_node_id in own
 
-    items = await off_loop(_as_data, posts, at, who)
-    if not is_opening and (opening := evidence.get(head.thread_node_id)):
-        items.insert(0, (head.thread_node_id, await off_loop(_opening_as_data, opening, head, at, who)))
-    return Snapshot(at, items)
+    async def opening() -> _Items:
+        found = {} if is_opening else await reading.evidence([head.thread_node_id])
+        return [(key, await off_loop(_opening_as_data, post, head, at, who)) for key, post in found.items()]
 
+    async def earlier_posts() -> _Items:
+        if is_opening and at == head.published:
+            return []
+        posts = await reading.posts(await store.run(context.taken_at, head.thread) - _OVERLAP_SECONDS)
+        posts = [post for post in posts if post.body and _came_before(post, head, at, who)]
+        posts = sorted(posts, key=lambda post: (_published(post), post.id))[-MAX_POSTS:]
+        left_out = own.keys() | await store.run(context.withheld, [post.node_id for post in posts])
+        return await off_loop(_as_data, [post for post in posts if post.node_id not in left_out], at, who)
 
-async def _posts(reader: RepoReader, head: Candidate, since: int) -> list[Post]:
-    number = head.thread.number
-    comments = reader.comments_on(number, since)
-    await comments.refresh()
-    newest: deque[Post] = deque(maxlen=4 * MAX_POSTS)
-    async for page in comments.pages():
-        newest.extend(page)
-    if not head.on_pull_request:
-        return [*newest]
-    return [*newest, *await reader.reviews_on(number).all(), *await reader.notes_on(number).all()]
+    async def gather(what: str, read: Callable[[], Awaitable[_Items]], into: _Items) -> None:
+        """Other people's text must not be able to block the operator's."""
+        try:
+            with ignoring_gone():
+                into += await read()
+        except Unreadable as error:
+            logs.warn("filter", f"{what} for {head.url} is set aside: {error}")
+            into.append((f"{what} for {head.subject.node_id}", Data(what, texts.NOT_READ)))
+
+    first: _Items = []
+    rest: _Items = []
+    async with together() as tasks:
+        tasks.start_soon(gather, "the opening post", opening, first)
+        tasks.start_soon(gather, "the discussion", earlier_posts, rest)
+    return Snapshot(at, first + rest)
 
 
 def _published(post: Post) -> int | None:
-    when = (
-        post.created_at
-        if isinstance(post, Dated)
-        else post.submitted_at
-        if isinstance(post, Review)
-        else None
-    )
-    return seconds(when) if when else None
+    if isinstance(post, Review):
+        return seconds(post.submitted_at) if post.submitted_at else None
+    assert isinstance(post, Dated)
+    return seconds(post.created_at)
 
 
 def _came_before(post: Post, head: Candidate, at: int, who: Identity) -> bool:
@@ -92,7 +79,7 @@ def _came_before(post: Post, head: Candidate, at: int, who: Identity) -> bool:
     return published is not None and published <= at
 
 
-def _as_data(posts: Sequence[Post], at: int, who: Identity) -> list[tuple[str, Data]]:
+def _as_data(posts: Sequence[Post], at: int, who: Identity) -> _Items:
     items = []
     for post in posts:
         body = post.body or ""

@@ -9,7 +9,7 @@ from nexus.actors.patience import persist
 from nexus.actors.poller.discovery import Discovery
 from nexus.actors.poller.watch import RepoWatch
 from nexus.actors.wiring import Wiring
-from nexus.github.errors import Refused
+from nexus.github.errors import GitHubError
 from nexus.model import Repo
 from nexus.store import repos
 from nexus.supervision import Ready, backoff
@@ -75,7 +75,7 @@ class Poller:
                     if await persist(wiring.alerts, "poller", repo.name, watch.look):
                         self._note_use(repo)
                     wiring.alerts.end("poller", refusal)
-                except Refused as error:
+                except GitHubError as error:
                     wiring.alerts.begin("poller", refusal, error)
                     pause = _REFUSED_WAIT_SECONDS
                 self._unpolled.discard(repo.id)

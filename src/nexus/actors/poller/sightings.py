@@ -58,5 +58,6 @@ def _candidate(
         via_app=app.slug if app else None,
         published=seconds(published),
         digest=digest(title, post.body or ""),
+        body_digest=digest(post.body or ""),
         url=post.html_url,
     )

@@ -1,13 +1,15 @@
 """Polls one repo. While nothing changes, a look is one conditional request."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import anyio
 
+from nexus.actors.patience import QUIET_FAILURES
 from nexus.actors.poller import sightings
 from nexus.actors.wiring import Wiring
 from nexus.github.client import SETTLE_SECONDS, Listing
-from nexus.github.errors import Unreadable, ignoring_gone
+from nexus.github.errors import Broken, Refused, Unreadable, ignoring_gone
 from nexus.github.payloads import Dated, Issue, Note, Post, Review, seconds
 from nexus.github.reads import RepoReader
 from nexus.model import Candidate, Identity, Repo
@@ -18,6 +20,7 @@ _OVERLAP_SECONDS = 60
 # A second change in the same second, or one that reads show late, may not move the issue list.
 _LOOK_AGAIN_SECONDS = (0, 0.9, 3, SETTLE_SECONDS + 1)
 _SWEEP_SECONDS = 600
+_RETRY_SECONDS = 15
 
 
 class RepoWatch:
@@ -31,6 +34,8 @@ class RepoWatch:
         self._pulls: dict[int, tuple[Listing[Review], Listing[Note]]] = {}
         self._cursor = repo.cursor
         self._due: list[float] = []
+        self._failures = 0
+        self._trouble: Exception | None = None
         self._who: Identity
 
     async def look(self) -> bool:
@@ -42,7 +47,7 @@ class RepoWatch:
         if self._due and now < self._due[0]:
             return False
 
-        self._who = await self._wiring.store.run(settings.identity)
+        self._who, self._trouble = await self._wiring.store.run(settings.identity), None
         threads = {
             issue.number: issue async for page in self._issues.pages(self._is_recent) for issue in page
         }
@@ -54,13 +59,31 @@ class RepoWatch:
             if self._matters(issue, seconds(issue.created_at))
         ]
         github_now = int(self._wiring.github.clock.now())
-        cursor = max(self._cursor, min(newest, github_now))
+        cursor = self._cursor if self._trouble else max(self._cursor, min(newest, github_now))
         has_news = await self._wiring.store.run(candidates.record, self._repo.id, found, cursor)
 
         self._cursor = cursor
         is_settled = github_now - newest > _OVERLAP_SECONDS
         self._due = [due for due in self._due if due > now and not is_settled] or [now + _SWEEP_SECONDS]
+        if self._trouble:
+            self._wiring.alerts.begin("poller", f"part of {self._repo.name}", self._trouble)
+            self._due = sorted([*self._due, now + _RETRY_SECONDS])
+        else:
+            self._wiring.alerts.end("poller", f"part of {self._repo.name}")
+            self._failures = 0
         return has_news
+
+    @contextmanager
+    def _one_part(self) -> Iterator[None]:
+        """A blip fails the whole look, which keeps the order. Lasting trouble holds back only the cursor."""
+        try:
+            with ignoring_gone():
+                yield
+        except (Broken, Refused) as error:
+            self._failures += 1
+            if isinstance(error, Broken) and self._failures <= QUIET_FAILURES:
+                raise
+            self._trouble = error
 
     def _is_recent(self, post: Dated) -> bool:
         return seconds(post.updated_at) >= max(self._repo.watched_since, self._cursor - _OVERLAP_SECONDS)
@@ -81,8 +104,10 @@ class RepoWatch:
 
     async def _new_reviews(self, threads: dict[int, Issue]) -> list[Candidate]:
         """Reviews have no repo-wide list, so each pull request that moved is asked."""
-        await self._notes.refresh(self._is_recent)
-        noted = {note.number async for page in self._notes.pages(self._is_recent) for note in page}
+        noted: set[int] = set()
+        with self._one_part():
+            await self._notes.refresh(self._is_recent)
+            noted = {note.number async for page in self._notes.pages(self._is_recent) for note in page}
         await self._add_missing(threads, noted)
         self._pulls = {
             number: self._pulls.get(number)
@@ -92,7 +117,7 @@ class RepoWatch:
         }
         found: list[Candidate] = []
         for number, (review_list, note_list) in self._pulls.items():
-            with ignoring_gone():
+            with self._one_part():
                 reviews = [r for r in await review_list.all() if r.author_id == self._who.operator_id]
                 # By pull request, not by time: a note may keep the date on which it was drafted.
                 notes = await note_list.all() if reviews or number in noted else []
@@ -102,7 +127,7 @@ class RepoWatch:
     async def _add_missing(self, threads: dict[int, Issue], numbers: Iterable[int]) -> None:
         for number in set(numbers) - threads.keys():
             try:
-                with ignoring_gone():
+                with self._one_part():
                     threads[number] = await self._reader.issue(number)
             except Unreadable as error:
                 source = f"{self._repo.name}#{number}"

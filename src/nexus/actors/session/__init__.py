@@ -103,7 +103,7 @@ class Session:
                     answer = await self._ask(directive)
             outcome = "done"
             self._wiring.alerts.end(*CANNOT_WORK)
-        except (TurnFailed, SandboxError, GitError, GitHubError) as error:
+        except (TurnFailed, SandboxError, GitError, GitHubError, OSError) as error:
             outcome, answer = "failed", replies.failure(str(error))
         await self._transcript.keep("answer", answer)
         await self._store.run(_wrap_up, directive, outcome, answer, notes, await self._workspace.leftovers())
@@ -115,13 +115,10 @@ class Session:
         if is_new:
             data[1:1] = await self._workspace.conventions()  # after the thread's opening post
         thread = await self._store.run(repos.label, directive.thread)
-        task = prompt.build(
-            prompt.Setting(self._name, self._who.operator_login, thread, worker.branch),
-            [*data, *directive.request.data],
-            directive.request.text,
-            delimiter=secrets.token_hex(12),
-            cut_off=directive.attempts > 0,
-        )
+        failed = await self._store.run(directives.failed_since_last_answer, self._name)
+        has_clone, pull = self._workspace.branch is not None, self._workspace.pull_number
+        setting = prompt.Setting(self._name, self._who.operator_login, thread, has_clone, pull)
+        task = prompt.build(setting, data, directive, failed, delimiter=secrets.token_hex(12))
         return await self._driver.turn(task, worker.conversation)
 
     async def _remember(self, conversation: str | None) -> None:

@@ -76,7 +76,7 @@ class Toolbox:
                 raise _Refusal(texts.NO_TURN)
             thread, content = await draft(directive, arguments)
             write_id = await self._store.run(self._queue, name, directive, thread, content)
-        except (_Refusal, SandboxError, GitError) as error:
+        except (_Refusal, SandboxError, GitError, OSError) as error:
             await self._store.run(
                 Transaction.audit, self._worker, "tool-refused", tool=name, cause=str(error)[:500]
             )

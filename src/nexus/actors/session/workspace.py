@@ -28,6 +28,7 @@ class Workspace:
         self._has_repo = not repo.is_control
         self.branch = worker.branch if self._has_repo else None
         self.default_branch = ""
+        self.pull_number: int | None = None  # if the worker began on a pull request
         self.mirror = BareRepo(wiring.state.mirror(repo.id))
         self.outgoing = BareRepo(wiring.state.outgoing(worker.name))
         address = f"{who.operator_id}+{who.operator_login}@users.noreply.{wiring.github.endpoints.host}"
@@ -45,15 +46,24 @@ class Workspace:
         if not self._has_repo:
             return []
         pull = await persist(self._wiring.alerts, "session", self._worker.name, self._update_mirror)
-        if self.branch is None:
-            await self._create_clone(pull)
-            return []
-        try:
-            await self.clone.refresh()
-        except SandboxError as error:
-            # Only the agent can mend a clone that it broke, so the turn goes ahead.
-            return [texts.CLONE_STALE.format(cause=markdown.code_span(str(error)[:300]))]
-        return []
+        await self.outgoing.create(borrowing_from=self.mirror)
+        branches = await self.mirror.branches()
+        branch = self._choose_branch(pull, branches)
+        notes = []
+        if self.branch is None or not await self.clone.exists():
+            is_open = pull is not None and pull.state == "open"
+            head = await self.mirror.commit(f"refs/pull/{self.pull_number}/head") if is_open else None
+            await self.clone.create(branch, branches.get(branch) or head or branches.get(self.default_branch))
+        else:
+            try:
+                await self.clone.refresh()
+            except SandboxError as error:
+                # Only the agent can mend a clone that it broke, so the turn goes ahead.
+                notes.append(texts.CLONE_STALE.format(cause=markdown.code_span(str(error)[:300])))
+        if branch != self.branch:
+            await self._wiring.store.run(workers.set_branch, self._worker.name, branch)
+            self.branch = branch
+        return notes
 
     async def conventions(self) -> list[Data]:
         """From the default branch, so that a pull request cannot bring its own."""
@@ -74,26 +84,28 @@ class Workspace:
         )
 
     async def _update_mirror(self) -> Pull | None:
-        """Returns the worker's thread, if that is a pull request and the clone is still to be made."""
+        """Returns the worker's thread, if that is a pull request."""
         wiring, thread = self._wiring, self._worker.thread
         repo = await wiring.store.run(repos.get, thread.repo_id)
         reader = RepoReader(wiring.github, repo)
         repository = await reader.repository()
         self.default_branch = repository.default_branch
-        is_pull = await wiring.store.run(workers.is_pull, thread)
-        fetch = partial(wiring.mirrors.update, self.mirror, pull=thread.number if is_pull else None)
+        self.pull_number = thread.number if await wiring.store.run(workers.is_pull, thread) else None
+        fetch = partial(wiring.mirrors.update, self.mirror, pull=self.pull_number)
         await over_git(wiring.github, repo.installation, repository.full_name, fetch)
-        return await reader.pull(thread.number) if is_pull and self.branch is None else None
+        return await reader.pull(self.pull_number) if self.pull_number else None
 
-    async def _create_clone(self, pull: Pull | None) -> None:
-        branches = await self.mirror.branches()
-        branch, start = names.branch_name(self._worker.name, branches), branches.get(self.default_branch)
-        if pull and pull.state == "open":
-            is_ours = pull.head.repo is not None and pull.head.repo.id == self._worker.thread.repo_id
-            if is_ours and pull.head.ref in branches and pull.head.ref != self.default_branch:
-                branch, start = pull.head.ref, branches[pull.head.ref]
-            else:
-                start = await self.mirror.commit(f"refs/pull/{pull.number}/head")
-        await self.clone.create(branch, start)
-        await self._wiring.store.run(workers.set_branch, self._worker.name, branch)
-        self.branch = branch
+    def _choose_branch(self, pull: Pull | None, branches: dict[str, str]) -> str:
+        """The branch of a same-repo pull request for as long as that is open, else the worker's own."""
+        if (
+            pull
+            and pull.state == "open"
+            and pull.head.repo
+            and pull.head.repo.id == self._worker.thread.repo_id
+        ):
+            head = pull.head.ref
+            if head in branches and head != self.default_branch:
+                return head
+        if self.branch and names.is_own_branch(self._worker.name, self.branch):
+            return self.branch
+        return names.branch_name(self._worker.name, branches)

@@ -1,0 +1,61 @@
+"""The filter's reads. One that keeps failing while GitHub otherwise works ends in `Unreadable`."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TypeVar, TypeVarTuple
+
+import anyio
+
+from nexus.actors.patience import persist
+from nexus.actors.wiring import Wiring
+from nexus.github.errors import Broken, Unreadable
+from nexus.github.evidence import check_graphql, read_evidence
+from nexus.github.payloads import Post
+from nexus.github.reads import RepoReader
+from nexus.model import Candidate, Repo
+from nexus.policy.eligibility import Evidence
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_NEWEST_COMMENTS = 200
+
+
+async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Run pure work on people's text. Text that breaks it would do so after every restart."""
+    try:
+        return await anyio.to_thread.run_sync(work, *arguments)
+    except Exception as error:
+        raise Unreadable(repr(error)) from error
+
+
+class Reading:
+    def __init__(self, wiring: Wiring, repo: Repo, candidate: Candidate) -> None:
+        self._wiring = wiring
+        self._installation = repo.installation
+        self._reader = RepoReader(wiring.github, repo)
+        self._candidate = candidate
+
+    async def evidence(self, node_ids: Sequence[str]) -> dict[str, Evidence]:
+        github = self._wiring.github
+        read = partial(read_evidence, github, self._installation, node_ids)
+        return await self._persist(read, partial(check_graphql, github, self._installation))
+
+    async def posts(self, since: int) -> list[Post]:
+        """The thread's comments since then, and all its reviews and notes."""
+        return await self._persist(partial(self._posts, since), self._reader.repository)
+
+    async def _posts(self, since: int) -> list[Post]:
+        reader, number = self._reader, self._candidate.thread.number
+        comments = reader.comments_on(number, since)
+        await comments.refresh()
+        newest: deque[Post] = deque(maxlen=_NEWEST_COMMENTS)
+        async for page in comments.pages():
+            newest.extend(page)
+        if not self._candidate.on_pull_request:
+            return [*newest]
+        return [*newest, *await reader.reviews_on(number).all(), *await reader.notes_on(number).all()]
+
+    async def _persist(self, read: Callable[[], Awaitable[T]], control: Callable[[], Awaitable[object]]) -> T:
+        return await persist(self._wiring.alerts, "filter", self._candidate.url, read, (Broken,), control)

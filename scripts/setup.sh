@@ -12,14 +12,14 @@ fail() {
 # as_root WHY COMMAND: run a shell command as root, asking first if that takes sudo.
 as_root() {
     if [ "$(id -u)" = 0 ]; then
-        sh -c "$2" >&2
+        sh -c "$2" >&2 || fail "this failed: $2"
         return
     fi
     [ -t 0 ] && command -v sudo >/dev/null || fail "$1. Run this as root, then try again: $2"
     printf '%s. This needs sudo:\n  %s\nRun it? [y/N] ' "$1" "$2" >&2
-    read -r answer
+    read -r answer || answer=
     [[ $answer == [yY]* ]] || fail "nothing was changed"
-    sudo sh -c "$2" >&2
+    sudo sh -c "$2" >&2 || fail "this failed: $2"
 }
 
 # need_system PACKAGE...: Debian packages, each known by the command that it brings.

@@ -16,6 +16,6 @@ def main(config_file: str | None) -> None:
     """Run the nexus daemon in the foreground. SIGTERM or Ctrl-C stops it cleanly."""
     try:
         app.serve(config.load(paths.config_file(config_file)), paths.StateFolder())
-    except paths.Fatal as fatal:
-        click.echo(f"nexus-supervisor: {fatal}", err=True)
-        sys.exit(fatal.code)
+    except (paths.Fatal, OSError) as error:
+        click.echo(f"nexus-supervisor: {error}", err=True)
+        sys.exit(error.code if isinstance(error, paths.Fatal) else paths.Exit.FAILED)

@@ -28,20 +28,20 @@ def default_config_folder() -> Path:
 
 
 def config_file(given: str | None = None) -> Path:
-    return _absolute(given or os.environ.get("NEXUS_CONFIG") or default_config_folder() / "nexus.yml")
+    return absolute(given or os.environ.get("NEXUS_CONFIG") or default_config_folder() / "nexus.yml")
 
 
 def default_state_folder() -> Path:
     return platformdirs.user_state_path("nexus")
 
 
-def _absolute(path: str | Path) -> Path:
-    return Path(path).expanduser().absolute()
+def absolute(path: str | Path, start: str | Path = ".") -> Path:
+    return Path(start, os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's raises on `~typo`)
 
 
 class StateFolder:
     def __init__(self, root: Path | None = None) -> None:
-        self.root = _absolute(root or os.environ.get("NEXUS_STATE_DIR") or default_state_folder())
+        self.root = absolute(root or os.environ.get("NEXUS_STATE_DIR") or default_state_folder())
         self.lock = self.root / "daemon.lock"
         self.database = self.root / "nexus.db"
         self.action_log = self.root / "action-log.jsonl"

@@ -265,3 +265,9 @@ def test_an_odd_result_ends_the_turn(nexus, model, output, reply):
     program.chmod(0o755)
     nexus.config["agents"]["claude"]["program"] = str(program)
     assert reply in nexus.start().ask(nexus.thread(nexus.control), "hello")
+
+
+def test_a_rejected_key_fails_the_turn_at_once_and_is_named(nexus, model):
+    nexus.env["ANTHROPIC_API_KEY"] = "wrong"
+    assert "rejected ANTHROPIC_API_KEY" in nexus.start().ask(nexus.thread(nexus.control), "hello")
+    assert len(model.log) <= 4

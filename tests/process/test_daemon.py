@@ -59,8 +59,8 @@ def test_send_and_logs(nexus):
     nexus.ask(issue, r"sh: printf 'red\033[31m'")
     following = [command("nexus"), "logs", "app-1", "-f"]
     with subprocess.Popen(following, env=nexus.env, stdout=subprocess.PIPE, text=True) as follower:
-        sent = nexus.cli("send", "app-1", "--from the terminal")
-        assert any("answer: did: --from the terminal" in line for line in follower.stdout)
+        sent = nexus.cli("send", "app-1", "ls", "-lah", "from the terminal")
+        assert any("answer: did: ls -lah from the terminal" in line for line in follower.stdout)
         follower.terminate()
     assert "Operator/app#1" in sent.stdout
     nexus.wait(lambda: "from the terminal" in nexus.replies(issue)[-1])
@@ -69,8 +69,11 @@ def test_send_and_logs(nexus):
         (["send", "nobody", "hi"], 1),
         (["logs", "../.."], 1),
         (["send", "app-1", " "], 2),
+        (["send", "app-1", "/stop"], 1),
+        (["logs", "x" * 300], 1),
     ]:
-        assert nexus.cli(*arguments).returncode == code
+        done = nexus.cli(*arguments)
+        assert (done.returncode, "Traceback" in done.stderr) == (code, False)
     nexus.stop()
     assert "\x1b" not in nexus.cli("logs", "app-1").stdout
     kinds = [json.loads(line)["kind"] for line in nexus.cli("logs", "app-1", "--json").stdout.splitlines()]

@@ -3,6 +3,8 @@
 import os
 import pty
 import re
+import shlex
+import signal
 import subprocess
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 from nexus.sim.git import GitRepo
 from nexus.sim.model import Model, Use
 from nexus.sim.rig import command
-from support.harness import MODEL_KEY, installed
+from support.harness import MODEL_KEY, descendants, installed, is_alive
 
 
 @pytest.fixture
@@ -58,8 +60,41 @@ def test_it_runs_real_claude_code_on_a_copy_of_your_repo(demo, tmp_path):
     assert done.stdout.count("Done by Claude Code.") == 2
     assert yours.git("for-each-ref", "--format=%(objectname)") == head
 
-    yours.git("fetch", re.search(r"git fetch (\S+)", done.stdout)[1], "refs/heads/*:refs/heads/*")
-    assert yours.git("show", "nexus/project-1:REQUESTS.md") == "MY OWN CODE" * 2
+    yours.git(*shlex.split(re.search("git (fetch .*)", done.stdout)[1]))
+    (branch,) = yours.git("for-each-ref", "--format=%(refname)", "--no-merged=trunk").split()
+    assert yours.git("show", f"{branch}:REQUESTS.md") == "MY OWN CODE" * 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_a_signal_leaves_no_daemon_and_no_folder(tmp_path, number):
+    keyboard, terminal = pty.openpty()
+    env = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+        "PYTHONUNBUFFERED": "1",
+    }
+    with subprocess.Popen(
+        [command("nexus"), "demo"], env=env, stdin=terminal, stdout=subprocess.PIPE
+    ) as running:
+        assert any(b"a-stranger" in line for line in running.stdout)
+        daemon = descendants(running.pid)[0]
+        running.send_signal(number)
+        running.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+    assert not is_alive(daemon)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_shallow_clone_is_refused_with_the_cause(demo, tmp_path):
+    yours = GitRepo(tmp_path / "yours.git", "main")
+    for text in "ab":
+        yours.commit("refs/heads/main", {"file": text}, text)
+    yours.git("clone", "--bare", "--depth=1", f"file://{yours.path}", str(tmp_path / "shallow.git"))
+    done = demo("--repo", "shallow.git")
+    assert done.returncode == 2
+    assert "not shallow" in done.stderr
 
 
 @pytest.mark.parametrize(

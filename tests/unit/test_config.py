@@ -43,7 +43,7 @@ def test_the_example_shows_the_defaults(read):
 def test_the_reference_names_every_key():
     reference = (ROOT / "docs" / "config.md").read_text()
     for section in (Config, GitHubConfig, AgentConfig, SandboxConfig, Limits):
-        for key in (*section.__struct_fields__, *section.unsupported):
+        for key in (*section.__struct_fields__, *section.refused.keys() - {"model", "api_key"}):
             assert re.search(rf"`(\w+\.)*{key}[`.]", reference), key
 
 
@@ -65,6 +65,7 @@ def test_the_reference_names_every_key():
         CLEAN.replace(": opal\n", ': "@opal"\n'),
         CLEAN.replace("opal/home", "https://github.com/Opal/Home.git"),
         CLEAN.replace("opal/home", "git@github.com:opal/home.git"),
+        CLEAN + "agents: {claude: {kind: claude, api_url: 'https://api.anthropic.com/v1/'}}",
         CLEAN + "  repos:\n  pace: yes\n  api_url: https://API.github.com/\nsandbox:\nagents: {}\n",
     ],
 )
@@ -96,7 +97,7 @@ def test_a_login_that_looks_like_something_else_stays_as_typed(read, login):
         (CLEAN + "  repo: opal/other\n", 6, "also on line 3; keep one"),
         (CLEAN.replace("  repo", "\trepo"), 3, "spaces, not tabs"),
         (CLEAN.replace("  ", "\u00a0\u00a0"), 2, "no-break"),
-        (CLEAN.replace("repo: ", "repo:"), 3, "the colon and space"),
+        (CLEAN.replace("repo: ", "repo:"), 3, "a colon and a space"),
         (CLEAN.replace(": opal\n", ": @opal\n"), 2, "put that value in quotes"),
         (CLEAN.replace(": opal\n", ': "opal\n'), 2, "close the quote"),
         (CLEAN.replace("bot.pem", "“bot.pem”"), 5, "curly quotes"),
@@ -105,7 +106,7 @@ def test_a_login_that_looks_like_something_else_stays_as_typed(read, login):
         (CLEAN.replace("opal/home", "home"), 3, "owner/name"),
         (CLEAN.replace("opal/home", "opal/.."), 3, "owner/name"),
         (CLEAN.replace("opal/home", "opal/*"), 3, "should be one repo"),
-        (CLEAN + "  repos: a/b\n", 6, "write it as [first, second]"),
+        (CLEAN + "  repos: a/b\n", 6, "write it as [a/b]"),
         (CLEAN + "  repos: [a/b\n", 6, "close the bracket"),
         (CLEAN + "  repos:\n    - a/b\n    - c\n", 8, "owner/name"),
         (CLEAN + "  poll_seconds: 1s\n", 6, "should be a number"),
@@ -122,9 +123,29 @@ def test_a_login_that_looks_like_something_else_stays_as_typed(read, login):
         (CLEAN + "limits:\n  daily_usd: 50\n", 7, "not supported by this version"),
         (CLEAN + "sandbox: {allow_hosts: [example.org]}\n", 6, "gives workers no network"),
         (CLEAN + "sandbox: {read_paths: [/no/such]}\n", 6, "/no/such does not exist"),
-        (CLEAN.replace("bot.pem", "other.pem"), 5, "other.pem cannot be read"),
+        (CLEAN.replace("bot.pem", "other.pem"), 5, "other.pem does not exist; save"),
         (CLEAN.replace("bot.pem", "|\n" + textwrap.indent(PEM, "    ")), 5, "holds the key itself"),
         (f"{CLEAN}# café\n".encode("cp1252"), 6, "save the file as plain UTF-8"),
+        (CLEAN.replace("user_login:", "user_login ="), 2, "a colon and a space"),
+        (CLEAN.replace("repo:", "repo:\u00a0"), 3, "no-break"),
+        (CLEAN.replace(": opal\n", ': "opal\n') + 'agent: "claude"\n', 2, "close the quote"),
+        (CLEAN.replace("bot.pem", r'"C:\Users\bot.pem"'), 5, "single quotes"),
+        (CLEAN.replace("bot.pem", "$HOME/bot.pem"), 5, "cannot use variables"),
+        (CLEAN.replace("github:\n", "") + "agent: claude\n", 5, "`section:` line missing"),
+        (f"```yaml\n{CLEAN}```\n", 1, "remove the ```"),
+        (f"%YAML 1.3\n---\n{CLEAN}", 1, "not valid YAML"),
+        (CLEAN + 'agent: "\\UFFFFFFFF"', 1, "not valid YAML"),
+        (CLEAN + "  repos: []\n    - a/b\n", 6, "remove the `[]`"),
+        (CLEAN + "  api_url: https://api.github.com/graphql\n", 6, "should be https://api.github.com"),
+        (CLEAN + "  api_url: https://host:abc/api/v3\n", 6, "should be an address"),
+        (CLEAN + "sandbox:\n  read_paths:\n    - /usr\n    -\n", 9, "empty item"),
+        (CLEAN + "sandbox: {read_paths: ['']}\n", 6, "empty path"),
+        (CLEAN + "sandbox:\n  read_paths:\n    - /usr\n    - /no/such\n", 9, "does not exist"),
+        (CLEAN + "agents:\n  mine:\n\nlimits: {}\n", 7, "put its settings below it"),
+        (CLEAN + "agents:\n  mine: {kind: command, argv: [python3 a.py]}\n", 7, "needs a comma"),
+        (CLEAN + "agents:\n  claude: {kind: claude, args: [--model opus]}\n", 7, "needs a comma"),
+        (CLEAN + "agents:\n  claude: {kind: claude, args: [--model=]}\n", 7, "needs a value"),
+        (CLEAN + "agents:\n  claude: {kind: claude, model: opus}\n", 7, "args: [--model, NAME]"),
         ("[" * 100_000, 1, "nested too deeply"),
     ],
     ids=lambda value: str(value)[-30:],

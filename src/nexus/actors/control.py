@@ -11,6 +11,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from nexus.actors.wiring import Wiring
 from nexus.messages import Ask, AskRestart, AskSend, AskStatus, AskTree
 from nexus.model import Request
+from nexus.policy import commands
 from nexus.store import Transaction, directives, pins, repos, workers
 from nexus.supervision import Ready, SupervisionError, Supervisor
 
@@ -88,7 +89,10 @@ def _send(tx: Transaction, name: str, text: str) -> object:
     worker = workers.find(tx, name)
     if worker is None:
         raise _Denied(f"there is no worker `{name}`; `nexus workers` lists them")
-    if pins.operator(tx) is None:
+    who = pins.operator(tx)
+    if who is None:
         raise _Denied("the operator is not known yet; wait until `nexus status` says ready")
+    if commands.parse(text, who.bot_slug).commands:
+        raise _Denied("commands such as /status work in comments, not in `nexus send`")
     directive_id = directives.admit(tx, "control", worker.thread, Request(text))
     return {"directive": directive_id, "thread": repos.label(tx, worker.thread)}

@@ -80,6 +80,7 @@ class Claude:
         self._exited = anyio.Event()
         self._scope = anyio.CancelScope()
         self._conversation: str | None = None
+        self._key_name = ""
         self._turn = _Turn()
 
     async def turn(self, prompt: str, conversation: str | None) -> str:
@@ -102,13 +103,15 @@ class Claude:
     async def _serve(self, *, task_status: TaskStatus[None]) -> None:
         """Own the process. Its output is read at all times, since a background task can start a turn."""
         host = self._host
-        path, key_name, key = await anyio.to_thread.run_sync(requirements, host.config, host.secrets_folder)
-        header, form = _CREDENTIALS[key_name]
+        path, self._key_name, key = await anyio.to_thread.run_sync(
+            requirements, host.config, host.secrets_folder
+        )
+        header, form = _CREDENTIALS[self._key_name]
         model = Upstream(host.http, host.config.api_url, _INFERENCE, {header: form.format(key)})
         session = ("--resume", self._conversation) if self._conversation else ("--session-id", str(uuid4()))
         program = Program(
             argv=[f"{PROGRAMS}/claude", *_ARGUMENTS, *session, *host.config.args],
-            env={**_ENV, key_name: "placeholder-the-gateway-adds-the-key"},
+            env={**_ENV, self._key_name: "placeholder-the-gateway-adds-the-key"},
             executables={"claude": path},
         )
         exited = self._exited = anyio.Event()
@@ -142,6 +145,8 @@ class Claude:
         if line.subtype == "init" and line.session_id and line.session_id != self._conversation:
             self._conversation = line.session_id
             await self._host.remember(line.session_id)
+        if line.subtype == "api_retry" and line.error_status == 401:  # it would retry for three minutes
+            self._turn.end(failure=f"the model provider rejected {self._key_name}; put in a valid one")
         if line.type == "result":
             # No message is named by a process that fails before it reads ours, or by an older version.
             is_unlabelled = not line.user_message_uuids and line.origin is None

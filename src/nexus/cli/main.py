@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import msgspec
 from nexus.cli import render
 from nexus.cli.remote import ask
 from nexus.messages import AskRestart, AskSend, AskStatus, AskTree, TranscriptLine
-from nexus.paths import Fatal, StateFolder
+from nexus.paths import Exit, Fatal, StateFolder
 
 MAX_SEND_CHARACTERS = 65_536  # as for a comment on GitHub
 _FOLLOW_SECONDS = 0.2
@@ -22,11 +23,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         nexus()
-    except Fatal as fatal:
-        click.echo(f"nexus: {render.printable(str(fatal))}", err=True)
-        sys.exit(fatal.code)
+    except (Fatal, OSError) as error:
+        click.echo(f"nexus: {render.printable(str(error))}", err=True)
+        sys.exit(error.code if isinstance(error, Fatal) else Exit.FAILED)
 
 
 def _show(value: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
@@ -98,7 +101,7 @@ def _whole_lines(path: Path, follow: bool) -> Iterator[bytes]:
                 time.sleep(_FOLLOW_SECONDS)
 
 
-@nexus.command(context_settings={"ignore_unknown_options": True})
+@nexus.command(context_settings={"allow_interspersed_args": False})
 @click.argument("name")
 @click.argument("text", nargs=-1, required=True)
 def send(name: str, text: tuple[str, ...]) -> None:

@@ -1,16 +1,18 @@
 """The daemon's answers as text for a terminal."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nexus.messages import TranscriptLine
 
 _MAX_NAMED_REPOS = 8
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """An agent's text must not be able to drive the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else "\N{REPLACEMENT CHARACTER}" for c in text)
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
 
 
 def table(records: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:

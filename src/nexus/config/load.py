@@ -7,10 +7,11 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nexus.config.reader import Mistake, Reader, suggestion
+from nexus.config.reader import Reader, suggestion
 from nexus.config.schema import AgentConfig, Config
 from nexus.config.secrets import parse_key
-from nexus.paths import Exit, Fatal
+from nexus.config.syntax import Mistake
+from nexus.paths import Exit, Fatal, absolute
 
 MAX_FILE_BYTES = 256 * 1024
 _OTHER_KINDS_KEYS = {"claude": ("argv",), "command": ("program", "api_url", "args")}
@@ -39,7 +40,7 @@ def load(file: Path) -> Setup:
     try:
         raw = _read(file)
     except ValueError as error:
-        fix = "start from config/nexus.example.yml, or point --config or NEXUS_CONFIG at yours"
+        fix = "create it as docs/setup.md shows, or point --config or NEXUS_CONFIG at yours"
         raise Fatal(f"{file} {error}; {fix}", Exit.BAD_CONFIG) from None
     try:
         reader = Reader()
@@ -50,7 +51,7 @@ def load(file: Path) -> Setup:
 
 def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
     def locate(path: str) -> Path:
-        return Path(os.path.normpath(file.parent / os.path.expanduser(path)))  # noqa: PTH111 (never raises)
+        return Path(os.path.normpath(absolute(path, file.parent)))
 
     def locate_program(word: str) -> str:
         return str(locate(word)) if word.startswith(("~/", "./", "../")) else word
@@ -71,10 +72,11 @@ def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
         raise Mistake(lines["agent"], f"there is no agent `{config.agent}`{suggestion(config.agent, agents)}")
 
     read_paths = tuple(locate(path) for path in config.sandbox.read_paths)
-    for path in read_paths:
+    for index, path in enumerate(read_paths):
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise Mistake(
-                lines["sandbox.read_paths"], f"`sandbox.read_paths`: {path} does not exist; remove it"
+                lines[f"sandbox.read_paths.{index}"],
+                f"`sandbox.read_paths`: {path} does not exist; remove it",
             )
 
     line = lines["github.bot_pem_path"]
@@ -83,6 +85,9 @@ def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
             line, "`github.bot_pem_path` holds the key itself; save that to a file and give its path"
         )
     key_file = locate(config.github.bot_pem_path)
+    if not os.path.lexists(key_file):
+        fix = "save the App's private key there, or correct the path, which starts at this file"
+        raise Mistake(line, f"`github.bot_pem_path`: {key_file} does not exist; {fix}")
     try:
         private_key = parse_key(_read(key_file))
     except ValueError as error:

@@ -10,32 +10,15 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from msgspec.structs import fields
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from nexus.config.schema import Section
+from nexus.config.syntax import Mistake, parse
 
 S = TypeVar("S", bound=Section)
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXPECTED: dict[object, str] = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
-# YAML allows a tab after a colon, before a comment and at a line's end, but the parser does not.
-_HARMLESS_TABS = re.compile(rb"(?<=:)\t++|(?<![ \t]) *+\t[ \t]*+(?=#|\r?$)", re.M)
-_SYNTAX_FIXES = {
-    r"'\\t'": "indent with spaces, not tabs",
-    "'[@`%]'|alias": "put that value in quotes",
-    "single document": "remove the second `---`",
-    "quoted scalar": "close the quote",
-    "flow (sequence|mapping)": "close the bracket, and put commas between its items",
-    "": "check the indentation, and the colon and space after each key, here and on the line above",
-}
-
-
-class Mistake(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 class Reader:
@@ -44,22 +27,7 @@ class Reader:
 
     def read(self, raw: bytes, schema: type[S]) -> S:
         self._schema = schema
-        try:
-            root = YAML(typ="safe", pure=True).compose(_HARMLESS_TABS.sub(b" ", raw))
-        except MarkedYAMLError as error:
-            problem = f"{error.context or ''} {error.problem}".strip()
-            fix = next(fix for sign, fix in _SYNTAX_FIXES.items() if re.search(sign, problem))
-            unclosed = error.context_mark if re.search("quoted|flow|simple key", problem) else None
-            line = (unclosed or error.problem_mark).line + 1
-            raise Mistake(line, f"not valid YAML ({error.problem}); {fix}") from None
-        except YAMLError as error:
-            line = raw.count(b"\n", 0, getattr(error, "position", 0)) + 1
-            raise Mistake(line, "has bytes that are not text; save the file as plain UTF-8") from None
-        except RecursionError:
-            raise Mistake(1, "nested too deeply") from None
-        if root is None:
-            raise Mistake(1, "the file is empty; start from config/nexus.example.yml")
-        section: S = self._value(root, schema, "")
+        section: S = self._value(parse(raw), schema, "")
         return section
 
     def _value(self, node: Node, kind: Any, path: str) -> Any:
@@ -72,10 +40,23 @@ class Reader:
                 raise _mistake(node, f"`{path}` {error}") from None
         if origin is tuple:
             if not isinstance(node, SequenceNode):
-                raise _mistake(node, f"`{path}` should be a list; write it as [first, second]")
+                words = (
+                    node.value.replace(",", " ").split()[:8] if isinstance(node, ScalarNode) else ["a", "b"]
+                )
+                raise _mistake(node, f"`{path}` should be a list; write it as [{', '.join(words)}]")
+            for index, item in enumerate(node.value):
+                self.lines[f"{path}.{index}"] = item.start_mark.line + 1
+                if _is_blank(item) and not item.value:
+                    raise _mistake(item, f"`{path}` has an empty item; remove it")
             return tuple(self._value(item, arguments[0], path) for item in node.value)
         if origin is dict:
             entries = self._entries(node, path).items()
+            for key, value in entries:
+                if not isinstance(value, MappingNode):
+                    advice = "check its indentation, or put its settings below it"
+                    raise Mistake(
+                        self.lines[f"{path}.{key}"], f"`{key}` stands under `{path}:` as a name; {advice}"
+                    )
             return {key: self._value(value, arguments[1], f"{path}.{key}") for key, value in entries}
         if origin is Literal:
             if (word := _scalar(node, str, path)) not in arguments:
@@ -91,8 +72,8 @@ class Reader:
         values = {}
         for key, value in self._entries(node, path).items():
             where = _join(path, key)
-            if key in schema.unsupported:
-                raise Mistake(self.lines[where], f"`{where}` is not supported by this version; remove it")
+            if key in schema.refused:
+                raise Mistake(self.lines[where], f"`{where}` {schema.refused[key]}")
             if key not in kinds:
                 raise Mistake(self.lines[where], f"unknown key `{where}`{self._hint(key, kinds)}")
             if not _is_blank(value) or (key in required and value.value == "null"):  # a legal login

@@ -1,6 +1,7 @@
 """The keys of nexus.yml. A function in `Annotated` tidies a value, or raises ValueError with the fix."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -26,7 +27,7 @@ def _login(value: str) -> str:
 def _repo_pattern(value: str) -> str:
     pattern = _PASTED_ADDRESS.sub("", value).rstrip("/").removesuffix(".git")
     if not re.fullmatch(rf"{_LOGIN}/(?:\*|(?!\.\.?$)[A-Za-z0-9._-]+)", pattern):
-        raise ValueError("should look like owner/name")
+        raise ValueError(f"has `{value[:80]}`, which should look like owner/name or owner/*")
     return pattern.lower()
 
 
@@ -37,14 +38,11 @@ def _repo(value: str) -> str:
 
 
 def _api_url(value: str) -> str:
-    url = urlsplit(value)
-    if (
-        url.scheme not in ("http", "https")
-        or not url.hostname
-        or url.port == 0
-        or re.search(r"[\s@?#]", value)
-    ):
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", value, re.I | re.A):
         raise ValueError("should be an address such as https://HOST/PATH")
+    url = urlsplit(value)
+    if url.port == 0:
+        raise ValueError("cannot use port 0")
     if url.scheme == "http" and not is_loopback(value):
         raise ValueError("must use https, since it is sent credentials; http works only on loopback")
     return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}"
@@ -53,7 +51,7 @@ def _api_url(value: str) -> str:
 def _github_api_url(value: str) -> str:
     url = _api_url(value)
     host = urlsplit(url).netloc
-    if host in ("github.com", "www.github.com"):
+    if host in ("github.com", "www.github.com", "api.github.com") and url != "https://api.github.com":
         raise ValueError("should be https://api.github.com")
     if not (url.endswith("/api/v3") or is_loopback(url) or (host.startswith("api.") and url.endswith(host))):
         raise ValueError(f"should be https://{host}/api/v3 for Enterprise Server")
@@ -82,9 +80,11 @@ def _claude_args(args: tuple[str, ...]) -> tuple[str, ...]:
     words = iter(args)
     for word in words:
         flag, joined, value = word.partition("=")
+        if " " in flag:
+            raise ValueError("needs a comma between each flag and its value")
         if flag not in CLAUDE_FLAGS:
             raise ValueError(f"may hold only these flags, each with a value: {', '.join(CLAUDE_FLAGS)}")
-        if (value if joined else next(words, "-")).startswith("-"):
+        if (value if joined else next(words, ""))[:1] in ("", "-"):
             raise ValueError(f"needs a value after {flag}")
     return args
 
@@ -95,19 +95,39 @@ def _no_hosts(hosts: tuple[str, ...]) -> tuple[str, ...]:
     return hosts
 
 
+def _path(value: str) -> str:
+    if not value.strip():
+        raise ValueError("has an empty path; remove it")
+    if value.startswith("$"):
+        raise ValueError("cannot use variables; write the path out, with ~ for your home")
+    return value
+
+
+def _argv(argv: tuple[str, ...]) -> tuple[str, ...]:
+    if argv and " " in argv[0].partition("/")[0]:
+        raise ValueError("needs a comma between the program and each argument")
+    return argv
+
+
+def _model_api_url(value: str) -> str:
+    return _api_url(value).removesuffix("/messages").removesuffix("/v1")  # Claude Code adds these
+
+
+# Refused rather than ignored: nobody should rely on a limit or a gate that is not there.
+_UNSUPPORTED = "is not supported by this version; remove it"
+
 Word = Annotated[str, _no_bypass]
 
 
 class Section(Struct, frozen=True, kw_only=True):
-    # Refused rather than ignored: nobody should rely on a limit or a gate that is not there.
-    unsupported: ClassVar[tuple[str, ...]] = ()
+    refused: ClassVar[Mapping[str, str]] = {}  # keys that people may try, and what to tell them
 
 
 class GitHubConfig(Section, frozen=True):
     user_login: Annotated[str, _login]
     repo: Annotated[str, _repo]
     bot_app_id: Annotated[int, _positive]
-    bot_pem_path: str
+    bot_pem_path: Annotated[str, _path]
     repos: tuple[Annotated[str, _repo_pattern], ...] = ()
     api_url: Annotated[str, _github_api_url] = "https://api.github.com"
     poll_seconds: Annotated[float, _seconds] = 1
@@ -115,29 +135,33 @@ class GitHubConfig(Section, frozen=True):
 
 
 class AgentConfig(Section, frozen=True):
-    unsupported = ("secrets",)
+    refused: ClassVar = {
+        "secrets": _UNSUPPORTED,
+        "model": "is not a key; write `args: [--model, NAME]`",
+        "api_key": "is not a key; save it as secrets/ANTHROPIC_API_KEY beside this file",
+    }
 
     kind: Literal["claude", "command"]
     program: Word = "claude"
-    api_url: Annotated[str, _api_url] = "https://api.anthropic.com"
+    api_url: Annotated[str, _model_api_url] = "https://api.anthropic.com"
     args: Annotated[tuple[Word, ...], _claude_args] = ()
-    argv: tuple[Word, ...] = ()
+    argv: Annotated[tuple[Word, ...], _argv] = ()
 
 
 class SandboxConfig(Section, frozen=True):
-    read_paths: tuple[str, ...] = ()
+    read_paths: tuple[Annotated[str, _path], ...] = ()
     allow_hosts: Annotated[tuple[str, ...], _no_hosts] = ()
 
 
 class Limits(Section, frozen=True):
-    unsupported = ("worker_usd", "daily_usd")
+    refused: ClassVar = {"worker_usd": _UNSUPPORTED, "daily_usd": _UNSUPPORTED}
 
     workers: Annotated[int, _positive] = 8
     idle_seconds: Annotated[float, _seconds] = 300
 
 
 class Config(Section, frozen=True):
-    unsupported = ("projects",)
+    refused: ClassVar = {"projects": _UNSUPPORTED}
 
     github: GitHubConfig
     agent: str = "claude"

@@ -127,7 +127,7 @@ async def _receive_listener(channel: socket.socket, child: Child) -> SocketListe
     await anyio.wait_readable(channel)
     _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
     if not descriptors:
-        raise SandboxError(f"the sandbox did not start: {(await child.wait()).stderr}; {_FIX}")
+        raise SandboxError(f"the sandbox did not start: {(await child.wait()).stderr}")
     return await SocketListener.from_socket(descriptors[0])
 
 

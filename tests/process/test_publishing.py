@@ -259,8 +259,12 @@ def test_a_push_that_keeps_failing_delays_no_comment_and_gives_way_to_the_next(n
     nexus.start()
     nexus.github.faults.append(broken := Failing("POST", "git-receive-pack", 500, times=10**6))
     issue = nexus.thread()
-    impatient = f"sh: echo '{json.dumps(PUBLISH_CALL)}' | timeout 2 python3 -c '{POST_TO_GATEWAY}'"
-    assert "is queued for publishing" in nexus.ask(issue, COMMIT, impatient)
+    impatient = f"sh: echo '{json.dumps(PUBLISH_CALL)}' | python3 -c '{POST_TO_GATEWAY}' &"
+    asked = nexus.say(issue, COMMIT, impatient, "hold: it")
+    nexus.wait(lambda: nexus.requests("POST", "git-receive-pack"))
+    nexus.holding("it")()
+    nexus.answered(asked)
+    assert "is queued for publishing" in nexus.replies(issue)[0]
 
     asked = nexus.say(issue, "sh: git commit -q --amend -m Mended", PUBLISH)
     nexus.wait(lambda: nexus.events("write-refused", cause="the worker has published again since"))

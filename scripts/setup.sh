@@ -36,7 +36,7 @@ need_system() {
     [ ${#missing[@]} = 0 ] && return
     command -v apt-get >/dev/null || fail "install these, then try again: ${missing[*]}"
     as_root "Missing: ${missing[*]}" \
-        "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ca-certificates ${missing[*]}"
+        "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade ca-certificates ${missing[*]}"
 }
 
 need_sandbox() {

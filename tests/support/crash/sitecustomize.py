@@ -4,6 +4,7 @@ The actor is named in the file $CRASH_TARGET. The exception comes out of whateve
 """
 
 import asyncio
+import gc
 import os
 import signal
 from pathlib import Path
@@ -11,11 +12,14 @@ from pathlib import Path
 
 def is_uninterruptible(task):
     # A thread or a fork cannot be made to raise, so the crash comes right after it.
-    coroutine = task.get_coro()
-    while code := getattr(coroutine, "cr_code", None):
-        if code.co_name in ("run_sync_in_worker_thread", "_make_subprocess_transport"):
+    awaited = task.get_coro()
+    while awaited is not None:
+        if type(awaited).__name__ == "async_generator_asend":
+            awaited = gc.get_referents(awaited)[0].ag_await
+        elif getattr(awaited, "__name__", "") in ("run_sync_in_worker_thread", "_make_subprocess_transport"):
             return True
-        coroutine = coroutine.cr_await
+        else:
+            awaited = getattr(awaited, "cr_await", None)
     return False
 
 

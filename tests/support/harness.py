@@ -11,9 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from nexus.cli.remote import ask
-from nexus.messages import AskStatus
-from nexus.paths import Fatal
 from nexus.sim.rig import Rig, command
 from nexus.sim.server import Reply
 
@@ -93,15 +90,6 @@ class Harness(Rig):
 
     # The daemon.
 
-    def start(self):
-        def is_ready():
-            with suppress(Fatal):
-                return self.status()["ready"]
-
-        self.launch()
-        self.wait(is_ready)
-        return self
-
     def restart(self):
         assert self.stop() == 0
         return self.start()
@@ -120,9 +108,6 @@ class Harness(Rig):
         Path(self.env["CRASH_TARGET"]).write_text(actor)
         self.daemon.send_signal(signal.SIGUSR1)
         self.wait(lambda: len(self.events("crashed", agent=actor)) > before)
-
-    def status(self):
-        return ask(AskStatus(), self.state)
 
     def cli(self, *arguments):
         return subprocess.run([command("nexus"), *arguments], env=self.env, capture_output=True, text=True)

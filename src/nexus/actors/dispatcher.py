@@ -9,7 +9,7 @@ from nexus.config import Config
 from nexus.messages import SessionEnded, TurnGranted
 from nexus.model import Comment, Directive
 from nexus.policy import commands, replies
-from nexus.store import Transaction, directives, outbox, settings, workers
+from nexus.store import Transaction, directives, outbox, pins, workers
 from nexus.supervision import Actor, ChildSpec, Ready, Restart, Supervisor
 
 
@@ -70,7 +70,7 @@ def _route(tx: Transaction, directive: Directive, agent: str) -> None:
 def _answer(tx: Transaction, command: str) -> str:
     if command == "status":
         return replies.status(workers.statuses(tx))
-    return texts.HELP.format(bot=settings.identity(tx).bot_slug)
+    return texts.HELP.format(bot=pins.identity(tx).bot_slug)
 
 
 def _give_up(tx: Transaction, worker: str, cause: str) -> None:

@@ -19,7 +19,7 @@ from nexus.model import Comment, Identity, Notice, PullRequest, Reaction, Repo, 
 from nexus.policy import names
 from nexus.policy.writes import Scope, Target, refusal
 from nexus.sandbox.git import BareRepo, GitError
-from nexus.store import Transaction, directives, outbox, repos, settings, workers
+from nexus.store import Transaction, directives, outbox, pins, repos, settings, workers
 from nexus.store.outbox import Lane
 from nexus.supervision import Ready
 
@@ -33,8 +33,8 @@ class _Job(Struct, frozen=True):
     obsolete: str | None  # why it is no longer wanted
 
 
-class _Obsolete(Exception):
-    pass
+class _Withheld(Exception):
+    """nexus itself will not send the write. The message says why."""
 
 
 class Publisher:
@@ -57,12 +57,11 @@ class Publisher:
         if job is None:
             return False
         try:
-            cause = await _Delivery(self._wiring, job).attempt()
+            await _Delivery(self._wiring, job).attempt()
         except Unavailable:
             raise
-        except (GitHubError, GitError, _Obsolete) as error:
+        except (GitHubError, GitError, _Withheld) as error:
             cause = str(error)
-        if cause:
             logs.warn("publisher", f"a write to {job.repo.name}#{lane.thread.number} was refused: {cause}")
             await store.run(_refuse, job.write, cause)
         return True
@@ -78,17 +77,16 @@ class _Delivery:
         self._reader = RepoReader(wiring.github, job.repo)
         self._writer = RepoWriter(wiring.github, job.repo)
 
-    async def attempt(self) -> str | None:
-        """Land the write, or return why it may not be sent."""
+    async def attempt(self) -> None:
         store, write = self._wiring.store, self._write
         if self._job.obsolete:
-            return self._job.obsolete
+            raise _Withheld(self._job.obsolete)
         if write.state is WriteState.SENDING and (landed := await self._find_landed()):
             await store.run(_complete, write, landed)
-            return None
+            return
         now = await self._reader.repository()
         if cause := refusal(write, Target(now.full_name, now.private, now.default_branch), self._job.scope):
-            return cause
+            raise _Withheld(cause)
         await store.run(outbox.begin, write)
         try:
             landed = await self._send(now)
@@ -97,7 +95,6 @@ class _Delivery:
                 await store.run(outbox.requeue, write)
             raise
         await store.run(_complete, write, landed)
-        return None
 
     async def _send(self, repository: Repository) -> Post | None:
         number = self._write.thread.number
@@ -122,7 +119,7 @@ class _Delivery:
         pulls = await self._reader.pulls_from(repository.full_name.partition("/")[0], request.branch).all()
         is_own = names.is_own_branch(self._write.worker, request.branch)
         if not is_own and all(pull.state != "open" for pull in pulls):
-            raise _Obsolete(texts.PULL_CLOSED)
+            raise _Withheld(texts.PULL_CLOSED)
         outgoing = BareRepo(self._wiring.state.outgoing(self._write.worker))
         push = partial(outgoing.push, commit=request.commit, branch=request.branch)
         await over_git(self._wiring.github, self._job.repo.installation, repository.full_name, push)
@@ -186,7 +183,7 @@ def _next_job(tx: Transaction, lane: Lane) -> _Job | None:
     return _Job(
         write=write,
         repo=repos.get(tx, thread.repo_id),
-        who=settings.identity(tx),
+        who=pins.identity(tx),
         scope=workers.scope(tx, write.worker) if write.worker else None,
         number=settings.get(tx, _notices_key(write), int)
         if isinstance(write.content, Notice)

@@ -23,7 +23,7 @@ MAX_LINE_BYTES = 64 * 2**20
 _EXIT_SECONDS = 2
 _TOOLS = "Bash,Read,Edit,Write"
 _INFERENCE = frozenset({"/v1/messages", "/v1/messages/count_tokens"})
-_CREDENTIALS = {  # in order of preference
+CREDENTIALS = {  # in order of preference
     "ANTHROPIC_API_KEY": ("x-api-key", "{}"),
     "CLAUDE_CODE_OAUTH_TOKEN": ("authorization", "Bearer {}"),
 }
@@ -51,7 +51,7 @@ def requirements(config: AgentConfig, secrets_folder: Path) -> tuple[Path, str, 
         raise TurnFailed(
             f"`{config.program}` was not found; install Claude Code, or set the agent's `program`"
         )
-    for name in _CREDENTIALS:
+    for name in CREDENTIALS:
         try:
             if value := read_secret(name, secrets_folder):
                 return mounts.real(Path(program)), name, value
@@ -106,7 +106,7 @@ class Claude:
         path, self._key_name, key = await anyio.to_thread.run_sync(
             requirements, host.config, host.secrets_folder
         )
-        header, form = _CREDENTIALS[self._key_name]
+        header, form = CREDENTIALS[self._key_name]
         model = Upstream(host.http, host.config.api_url, _INFERENCE, {header: form.format(key)})
         session = ("--resume", self._conversation) if self._conversation else ("--session-id", str(uuid4()))
         program = Program(

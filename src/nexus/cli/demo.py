@@ -13,16 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 
 from nexus import paths
+from nexus.agents.claude import CREDENTIALS
 from nexus.cli.demo_show import Show, narrate
-from nexus.cli.remote import ask
 from nexus.config import read_secret
-from nexus.messages import AskStatus
 from nexus.paths import Exit, Fatal
 from nexus.sim import scripted_agent
 from nexus.sim.rig import Rig, RigError
 from nexus.sim.world import Repo
 
-_MODEL_KEYS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 _NETWORK_SETTINGS = re.compile(r"SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)")
 _SAMPLE = {"README.md": "# greeter\n\nSays hello.\n", "greet.py": 'print("hello")\n'}
 
@@ -46,7 +44,8 @@ def play(source: Path | None, agent: str) -> None:
             argv = [os.path.realpath(sys.executable), "-I", scripted_agent.__file__]
             rig.config |= {"agent": "scripted", "agents": {"scripted": {"kind": "command", "argv": argv}}}
         try:
-            _start(rig)
+            if problems := rig.start().status()["problems"]:
+                raise Fatal("; ".join(problems))
             with suppress(EOFError, KeyboardInterrupt):
                 Show(rig, repo).play(agent == "claude", interactive)
         except RigError as error:
@@ -80,27 +79,15 @@ def _copy(rig: Rig, source: Path) -> Repo:
 
 def _use_claude(rig: Rig) -> None:
     try:
-        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in _MODEL_KEYS}
+        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in CREDENTIALS}
     except ValueError as error:
         raise Fatal(str(error), Exit.BAD_CONFIG) from None
     if not any(keys.values()):
-        raise Fatal(f"--agent claude needs {' or '.join(_MODEL_KEYS)} in the environment", Exit.BAD_CONFIG)
+        raise Fatal(f"--agent claude needs {' or '.join(CREDENTIALS)} in the environment", Exit.BAD_CONFIG)
     rig.env |= {name: value for name, value in keys.items() if value}
     rig.env |= {name: value for name, value in os.environ.items() if _NETWORK_SETTINGS.fullmatch(name)}
     if address := os.environ.get("ANTHROPIC_BASE_URL"):
         rig.config["agents"] = {"claude": {"kind": "claude", "api_url": address}}
-
-
-def _start(rig: Rig) -> None:
-    def is_ready() -> bool:
-        with suppress(Fatal):
-            return bool(ask(AskStatus(), rig.state)["ready"])
-        return False
-
-    rig.launch()
-    rig.wait(is_ready)
-    if problems := ask(AskStatus(), rig.state)["problems"]:
-        raise Fatal("; ".join(problems))
 
 
 def _keep_work(repo: Repo) -> None:

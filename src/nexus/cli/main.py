@@ -12,9 +12,9 @@ import click
 import msgspec
 
 from nexus.cli import render
-from nexus.cli.remote import ask
 from nexus.messages import AskRestart, AskSend, AskStatus, AskTree, TranscriptLine
 from nexus.paths import Exit, Fatal, StateFolder
+from nexus.remote import ask
 
 MAX_SEND_CHARACTERS = 65_536  # as for a comment on GitHub
 _FOLLOW_SECONDS = 0.2

@@ -14,7 +14,9 @@ from typing import Any, Self, TypeVar
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from nexus.paths import StateFolder
+from nexus.messages import AskStatus
+from nexus.paths import Fatal, StateFolder
+from nexus.remote import ask
 from nexus.sim.github import GitHub
 from nexus.sim.world import World
 
@@ -89,6 +91,21 @@ class Rig:
                 stderr=output,
             )
         return self.daemon
+
+    def start(self) -> Self:
+        """Launch the daemon, and wait until it is ready."""
+
+        def is_ready() -> bool:
+            with suppress(Fatal):  # not listening yet
+                return bool(self.status()["ready"])
+            return False
+
+        self.launch()
+        self.wait(is_ready)
+        return self
+
+    def status(self) -> Any:
+        return ask(AskStatus(), self.state)
 
     def stop(self) -> int | None:
         daemon, self.daemon = self.daemon, None

@@ -14,11 +14,17 @@ def operator(tx: Transaction) -> Identity | None:
     return settings.get(tx, "identity", Identity)
 
 
+def identity(tx: Transaction) -> Identity:
+    """Pinned before the first poll, so whoever holds a candidate or a directive finds it."""
+    who = operator(tx)
+    assert who is not None
+    return who
+
+
 def pin(tx: Transaction, github_host: str, who: Identity) -> None:
-    if operator(tx) != who:
-        settings.put(tx, "host", github_host)
-        settings.put(tx, "identity", who)
-        tx.audit("nexus", "pin", operator=who.operator_login, operator_id=who.operator_id, bot_id=who.bot_id)
+    settings.put(tx, "host", github_host)
+    settings.put(tx, "identity", who)
+    tx.audit("nexus", "pin", operator=who.operator_login, operator_id=who.operator_id, bot_id=who.bot_id)
 
 
 def release_unless(tx: Transaction, login: str) -> None:

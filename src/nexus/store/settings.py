@@ -4,7 +4,6 @@ from typing import TypeVar
 
 import msgspec
 
-from nexus.model import Identity
 from nexus.store.database import Transaction, to_json
 
 T = TypeVar("T")
@@ -21,10 +20,3 @@ def put(tx: Transaction, key: str, value: object) -> None:
 
 def forget(tx: Transaction, key: str) -> None:
     tx.rows("DELETE FROM settings WHERE key = ?", key)
-
-
-def identity(tx: Transaction) -> Identity:
-    """Pinned before the first poll, so whoever holds a candidate or a directive finds it."""
-    who = get(tx, "identity", Identity)
-    assert who is not None
-    return who

@@ -16,7 +16,7 @@ from nexus.github.client import SETTLE_SECONDS
 from nexus.github.errors import Refused, Unavailable, Unreadable
 from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
 from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
-from nexus.store import Transaction, candidates, context, directives, outbox, repos, settings, workers
+from nexus.store import Transaction, candidates, context, directives, outbox, pins, repos, workers
 from nexus.supervision import Ready
 
 _LAG_PAUSE_SECONDS = 0.5
@@ -106,9 +106,7 @@ def _is_lagging(unit: _Unit, evidence: Mapping[str, Evidence], ruling: Ruling) -
 
 def _next_unit(tx: Transaction, thread: Thread) -> _Unit | None:
     parts, partly_admitted = candidates.next_unit(tx, thread)
-    return (
-        _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), settings.identity(tx)) if parts else None
-    )
+    return _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), pins.identity(tx)) if parts else None
 
 
 def _record(tx: Transaction, unit: _Unit, ruling: Ruling, snapshot: Snapshot | None) -> None:

@@ -1,5 +1,7 @@
 """Turn the configured names into ids: the operator, the bot, and the repos to watch."""
 
+from msgspec.structs import replace
+
 from nexus.actors.patience import persist
 from nexus.actors.wiring import Wiring
 from nexus.github import app
@@ -64,7 +66,7 @@ class Discovery:
     async def _identify(self, installation: int, slug: str, pinned: Identity | None) -> Identity:
         bot = await app.user(self._github, installation, f"{slug}[bot]")
         if pinned:
-            return Identity(pinned.operator_id, pinned.operator_login, pinned.operator_name, bot.id, slug)
+            return replace(pinned, bot_id=bot.id, bot_slug=slug)
         login, mistake = self._config.user_login, self._wiring.setup.mistake
         try:
             operator = await app.user(self._github, installation, login)

@@ -14,7 +14,7 @@ from nexus.github.payloads import Dated, Issue, Note, Post, Review, seconds
 from nexus.github.reads import RepoReader
 from nexus.model import Candidate, Identity, Repo
 from nexus.policy.eligibility import worth_vetting
-from nexus.store import candidates, settings
+from nexus.store import candidates, pins
 
 _OVERLAP_SECONDS = 60
 # A second change in the same second, or one that reads show late, may not move the issue list.
@@ -47,7 +47,7 @@ class RepoWatch:
         if self._due and now < self._due[0]:
             return False
 
-        self._who, self._trouble = await self._wiring.store.run(settings.identity), None
+        self._who, self._trouble = await self._wiring.store.run(pins.identity), None
         threads = {
             issue.number: issue async for page in self._issues.pages(self._is_recent) for issue in page
         }

@@ -23,7 +23,7 @@ from nexus.policy.eligibility import withdrawn
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.gateway import Gateway
 from nexus.sandbox.git import GitError
-from nexus.store import Transaction, context, directives, outbox, repos, settings, workers
+from nexus.store import Transaction, context, directives, outbox, pins, repos, workers
 from nexus.supervision import Channel, Ready, background
 
 _Outcome = Literal["done", "failed"]
@@ -44,7 +44,7 @@ class Session:
         """Returns once the worker has been idle for a while; its next directive starts a new session."""
         wiring, config = self._wiring, self._wiring.setup.config
         ready()
-        self._who = await self._store.run(settings.identity)
+        self._who = await self._store.run(pins.identity)
         worker = await self._store.run(workers.get, self._name)
         if worker.agent not in config.agents:
             await self._store.run(workers.set_agent, self._name, config.agent)

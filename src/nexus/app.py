@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 
 import anyio
 
-from nexus import logs, paths
+from nexus import disk, logs, paths
 from nexus.actors.audit import AuditWriter
 from nexus.actors.control import Control
 from nexus.actors.dispatcher import Dispatcher
 from nexus.actors.filter import Filter
+from nexus.actors.janitor import Janitor
 from nexus.actors.minter import Minter
 from nexus.actors.poller import Poller
 from nexus.actors.publisher import Publisher
@@ -28,48 +30,56 @@ from nexus.config import Setup
 from nexus.github import client
 from nexus.github.auth import Clock, Tokens
 from nexus.github.endpoints import Endpoints
+from nexus.github.gate import Gate, Hold
 from nexus.messages import SessionEnded
 from nexus.net.client import HttpClient
 from nexus.paths import Exit, Fatal, StateFolder
 from nexus.sandbox import bubblewrap, mounts, relay
-from nexus.store import Store, Transaction, events, pins
+from nexus.store import Store, Transaction, events, pins, settings
 from nexus.supervision import Actor, Channel, GaveUp, Report, StartFailed, Supervisor, background, load_tree
 
 _CHANNEL_CAPACITY = 256
+_RECORD_SECONDS = 10
+_HOLDS = "rate limits"
 
 
 def serve(setup: Setup, state: StateFolder) -> None:
     """Run until SIGTERM or SIGINT. Raises `Fatal` if the daemon cannot go on."""
     view = _sandbox_view(setup, state)
     os.umask(0o077)
-    with _sole_use_of(state), logs.open_logs(state), _control_socket(state) as listening:
-        anyio.run(_Daemon(setup, state, view, listening).run)
+    _refuse_remote(state)
+    with _sole_use_of(state), logs.open_logs(state, setup.config.limits.log_bytes):
+        daemon = _Daemon(setup, state, view)
+        with _control_socket(state) as listening:
+            anyio.run(daemon.run, listening)
 
 
 class _Daemon:
-    def __init__(
-        self, setup: Setup, state: StateFolder, view: bubblewrap.View, listening: socket.socket
-    ) -> None:
+    def __init__(self, setup: Setup, state: StateFolder, view: bubblewrap.View) -> None:
         self._setup = setup
         self._state = state
         self._view = view
-        self._listening = listening
+        self._alerts = logs.Alerts()
+        self._disk = disk.Disk(state, setup.config.limits.min_free_mb, self._alerts)
+        self._disk.keep_reserve()  # on a full disk, this makes the room to start
+        self._listening: socket.socket
         self._fatal: Fatal | None = None
         self._running: anyio.CancelScope
         self._wiring: Wiring
         self._root: Supervisor
 
-    async def run(self) -> None:
+    async def run(self, listening: socket.socket) -> None:
+        self._listening = listening
         self._running = anyio.CancelScope()
         async with background() as tasks, AsyncExitStack() as resources:
             tasks.start_soon(self._stop_on_signal)
             self._wiring = await self._wire(resources)
-            await self._wiring.store.run(self._begin)
-            await self._check_machine()
             self._root = load_tree(
                 files("nexus").joinpath("tree.toml").read_text(), self._actors(), self._observe
             )
             with self._running:
+                await self._wiring.store.run(self._begin)
+                await self._check_machine()
                 try:
                     await self._root.run(lambda: None)
                 except (GaveUp, StartFailed) as error:
@@ -95,14 +105,16 @@ class _Daemon:
             filter=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             dispatcher=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             publisher=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
+            janitor=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
         )
-        store = resources.enter_context(closing(Store(self._state.database, channels.deliver)))
+        store = resources.enter_context(closing(Store(self._state.database, channels.deliver, self._disk)))
 
         async def set_aside(source: str, cause: str, payload: bytes) -> None:
             if await store.run(events.set_aside, source, cause, payload):
                 logs.warn("github", f"an item from {source} is set aside: {cause}")
 
         clock = Clock()
+        holds = await store.run(settings.get, _HOLDS, list[Hold]) or []
         github = client.Client(
             await resources.enter_async_context(HttpClient(config.github.api_url, client.READ_SECONDS)),
             Endpoints.from_api_url(config.github.api_url),
@@ -110,13 +122,26 @@ class _Daemon:
             self._setup.key,
             clock,
             Tokens(clock, channels.minter),
+            Gate(clock, self._alerts, holds, lambda holds: store.run(settings.put, _HOLDS, holds)),
+            self._alerts,
             set_aside,
         )
         models = {
             url: await resources.enter_async_context(HttpClient(url, relay.READ_SECONDS))
             for url in {agent.api_url for agent in config.agents.values()}
         }
-        return Wiring(self._setup, self._state, channels, store, github, models, self._view, self._abort)
+        return Wiring(
+            self._setup,
+            self._state,
+            channels,
+            store,
+            github,
+            models,
+            self._view,
+            self._abort,
+            self._alerts,
+            self._disk,
+        )
 
     def _begin(self, tx: Transaction) -> None:
         """Before any actor starts, so that nothing from a former operator can run."""
@@ -153,6 +178,7 @@ class _Daemon:
             "dispatcher": dispatcher,
             "filter": partial(Filter, wiring),
             "poller": partial(Poller, wiring),
+            "janitor": partial(Janitor, wiring),
         }
 
     async def _observe(self, report: Report) -> None:
@@ -168,11 +194,12 @@ class _Daemon:
             logs.activity(report.supervisor, f"the traceback of {report.child}:", report.error)
         event = "respawn" if report.context == "respawned" else report.context.replace("_", "-")
         try:
-            await self._wiring.store.run(
-                Transaction.audit, report.child, event, supervisor=report.supervisor, cause=report.cause
-            )
-        except sqlite3.Error as error:  # a supervisor must outlive whatever broke its child
-            logs.warn("store", f"that could not be recorded: {error}")
+            with anyio.fail_after(_RECORD_SECONDS):
+                await self._wiring.store.run(
+                    Transaction.audit, report.child, event, supervisor=report.supervisor, cause=report.cause
+                )
+        except (sqlite3.Error, TimeoutError) as error:  # a supervisor must outlive whatever broke its child
+            logs.warn("store", f"that could not be recorded: {error!r}")
 
 
 def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
@@ -183,6 +210,14 @@ def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
         if mounts.is_within(mounts.real(path), hidden):
             raise setup.mistake("sandbox.read_paths", f"{path} is always hidden from workers; remove it")
     return bubblewrap.View(setup.read_paths, own)
+
+
+def _refuse_remote(state: StateFolder) -> None:
+    mountinfo = os.fsdecode(Path("/proc/self/mountinfo").read_bytes())
+    if kind := disk.network_file_system(mounts.real(state.database), mountinfo):
+        why = "where SQLite's locks and write-ahead log are not safe"
+        fix = "move it to a local disk, and set NEXUS_STATE_DIR to that"
+        raise Fatal(f"the state folder {state.root} is on {kind}, {why}; {fix}", Exit.BAD_CONFIG)
 
 
 @contextmanager

@@ -1,21 +1,27 @@
 """The two plain logs, and the alerts that are still standing."""
 
 import logging
+import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from logging.handlers import QueueHandler, QueueListener, WatchedFileHandler
+from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
 from queue import SimpleQueue
 
 from nexus.paths import StateFolder
 
+_OLD_LOGS = 4
 _log = logging.getLogger("nexus")
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def timestamp(seconds: float | None = None) -> str:
+    return (
+        datetime.fromtimestamp(seconds or time.time(), UTC)
+        .isoformat(timespec="milliseconds")
+        .replace("+00:00", "Z")
+    )
 
 
 def activity(surface: str, message: str, error: BaseException | None = None) -> None:
@@ -35,27 +41,29 @@ class Alerts:
     """Warns once when a problem begins, and lists it in `nexus status` until it ends."""
 
     def __init__(self) -> None:
-        self._standing: dict[tuple[str, str], str] = {}
+        self._standing: dict[tuple[str, str], tuple[str, float]] = {}
 
-    def begin(self, surface: str, subject: str, problem: object) -> None:
+    def begin(self, surface: str, subject: str, problem: object, seconds: float = math.inf) -> None:
+        """It is listed for `seconds` at most. Until it has ended, it warns no second time."""
         message = _one_line(f"{subject}: {problem}")
         if (surface, subject) not in self._standing:
             warn(surface, message)
-        self._standing[surface, subject] = message
+        self._standing[surface, subject] = message, time.time() + seconds
 
     def end(self, surface: str, subject: str) -> None:
         if self._standing.pop((surface, subject), None):
             activity(surface, f"{subject}: alert ended")
 
     def standing(self) -> list[str]:
-        return list(self._standing.values())
+        return [message for message, until in self._standing.values() if time.time() < until]
 
 
 @contextmanager
-def open_logs(state: StateFolder) -> Iterator[None]:
+def open_logs(state: StateFolder, max_bytes: int) -> Iterator[None]:
     """Log through a thread, so that a slow disk cannot stall the event loop."""
-    everything = WatchedFileHandler(state.activity_log, encoding="utf-8")
-    alerts = WatchedFileHandler(state.alert_log, encoding="utf-8")
+    logging.raiseExceptions = False  # a full disk has its own alert
+    everything = RotatingFileHandler(state.activity_log, "a", max_bytes, _OLD_LOGS, "utf-8")
+    alerts = RotatingFileHandler(state.alert_log, "a", max_bytes, _OLD_LOGS, "utf-8")
     alerts.setLevel(logging.WARNING)
     handlers: list[logging.Handler] = [everything, alerts, logging.StreamHandler(sys.stderr)]
     formatter = logging.Formatter("[%(asctime)s] %(message)s", "%Y-%m-%dT%H:%M:%SZ")

@@ -16,10 +16,26 @@ class CandidateFound(Struct, frozen=True):
 
 
 class DirectiveChanged(Struct, frozen=True):
-    directive_id: int
+    directive_id: int | None  # None when it is what holds them back that has changed
 
 
 class TurnGranted(Struct, frozen=True):
+    worker: str
+
+
+class Retire(Struct, frozen=True):
+    """End now, if you are idle."""
+
+    worker: str
+
+
+class Halted(Struct, frozen=True):
+    """End now, with every process."""
+
+    worker: str | None  # None for all
+
+
+class ThreadClosed(Struct, frozen=True):
     worker: str
 
 
@@ -36,7 +52,7 @@ class TokenWanted(Struct, frozen=True):
     installation: int
 
 
-Announcement = EventRecorded | CandidateFound | DirectiveChanged | WriteQueued
+Announcement = EventRecorded | CandidateFound | DirectiveChanged | WriteQueued | Halted | ThreadClosed
 
 
 class AskStatus(Struct, tag="status"):
@@ -56,7 +72,19 @@ class AskSend(Struct, tag="send"):
     text: str
 
 
-Ask = AskStatus | AskTree | AskRestart | AskSend
+class AskStop(Struct, tag="stop"):
+    worker: str | None
+
+
+class AskResume(Struct, tag="resume"):
+    pass
+
+
+class AskGc(Struct, tag="gc"):
+    reclaim: bool
+
+
+Ask = AskStatus | AskTree | AskRestart | AskSend | AskStop | AskResume | AskGc
 
 
 class TranscriptLine(Struct, frozen=True):

@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# When the operator wrote something: the second, then its kind and id to order texts within one.
+Moment = tuple[int, int, int]
+
 
 class Identity(Struct, frozen=True):
     """The two accounts that matter. Authority goes by id: a login can change hands."""
@@ -72,6 +75,11 @@ class Candidate(Struct, frozen=True, kw_only=True):
     was_refused: bool = False  # and not edited since
     url: str
     surroundings: tuple[Data, ...] = ()  # an inline comment's file, line and diff
+    may_stop: bool = False  # so it is looked at ahead of the queue
+    unedited_body: str | None = None  # of one that may stop, if its dates show no edit
+
+    def moment(self, edited_at: int | None = None) -> Moment:
+        return max(self.published, edited_at or 0), list(Kind).index(self.subject.kind), self.subject.id
 
 
 class Request(Struct, frozen=True):
@@ -82,6 +90,7 @@ class Request(Struct, frozen=True):
     data: tuple[Data, ...] = ()
     subjects: tuple[Subject, ...] = ()  # none when it came from the terminal
     url: str | None = None
+    written: Moment = (0, 0, 0)  # from the terminal, it counts as older than any comment
 
 
 class Directive(Struct, frozen=True):
@@ -91,6 +100,11 @@ class Directive(Struct, frozen=True):
     worker: str | None
     attempts: int
     waited: bool
+    retries: int = 0  # the attempts that the agent itself broke off
+    hold: str | None = None  # why it waits
+    afresh: bool = False  # its conversation was lost
+    answer: str | None = None  # saved, but not yet queued as a reply
+    was_stopped: bool = False
 
 
 class Worker(Struct, frozen=True):
@@ -99,6 +113,17 @@ class Worker(Struct, frozen=True):
     agent: str
     branch: str | None  # set once its clone exists
     conversation: str | None
+
+
+class Pause(Struct, frozen=True):
+    """An agent's account cannot be used. It is kept after `until`, so that a relapse is no news."""
+
+    agent: str
+    kind: Literal["limit", "login"]
+    cause: str
+    until: int
+    strikes: int
+    login: str  # the fingerprint of the key that failed
 
 
 class Reaction(Struct, frozen=True, tag="reaction"):
@@ -148,3 +173,5 @@ class Write(Struct, frozen=True):
     needs: int | None  # made only if that other write landed
     url: str | None
     cause: str | None
+    sent_at: int | None = None  # of the last attempt
+    tries: int = 0

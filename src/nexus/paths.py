@@ -48,18 +48,26 @@ class StateFolder:
         self.activity_log = self.root / "watcher.log"
         self.alert_log = self.root / "watcher-alerts.log"
         self.socket = self.root / "control.sock"
+        self.reserve = self.root / "reserve"
+        self.workers = self.root / "workers"
 
     def mirror(self, repo_id: int) -> Path:
         return self.root / "mirrors" / f"{repo_id}.git"
 
     def worker(self, name: str) -> Path:
-        return self.root / "workers" / name
+        return self.workers / name
 
     def outgoing(self, worker: str) -> Path:
         return self.worker(worker) / "outgoing.git"
 
     def transcript(self, worker: str) -> Path:
         return self.worker(worker) / "transcript.jsonl"
+
+    def older_transcript(self, worker: str) -> Path:
+        return self.worker(worker) / "transcript.jsonl.1"
+
+    def answer(self, worker: str, directive_id: int) -> Path:
+        return self.root / "answers" / f"{worker}-{directive_id}.md"
 
     @contextmanager
     def socket_address(self) -> Iterator[str]:

@@ -8,14 +8,12 @@ import msgspec
 from nexus.messages import Ask
 from nexus.paths import Exit, Fatal, StateFolder
 
-_ANSWER_SECONDS = 60
 
-
-def ask(question: Ask, state: StateFolder | None = None) -> Any:
+def ask(question: Ask, state: StateFolder | None = None, seconds: float = 60) -> Any:
     state = state or StateFolder()
     try:
         with socket.socket(socket.AF_UNIX) as connection, state.socket_address() as address:
-            connection.settimeout(_ANSWER_SECONDS)
+            connection.settimeout(seconds)
             connection.connect(address)
             connection.sendall(msgspec.json.encode(question) + b"\n")
             with connection.makefile("rb") as stream:

@@ -30,6 +30,8 @@ DATA_OMITTED = "[{count} older blocks of data are left out.]"
 CHANGED_SINCE = "[Left out: this was edited after the operator wrote. Ask the operator if you need it.]"
 NOT_READ = "[Left out: nexus could not read this.]"
 UNFINISHED = "For reference, an earlier request of the operator's that failed before it was finished:"
+WAS_STOPPED = "The operator stopped this earlier request. Go on with it only if they now ask you to:"
+RECAP = "your last steps, from a conversation that was lost"
 CUT_OFF = """\
 Your last attempt at the request below was cut off. Check what is already done and carry on. \
 A tool call that you repeat exactly is not published twice."""
@@ -62,6 +64,10 @@ Outside the control repo, mention `@{bot}`, or write on one of its pull requests
 | Open a comment with | To |
 |---|---|
 | `/status` | see what the workers are doing |
+| `/stop` | end this thread's turn, and cancel what waits here |
+| `/stop all` | end every turn, and start none until `/resume` |
+| `/resume` | lift that, and retry an agent that is paused |
+| `/budget DOLLARS` | let this thread's worker spend that much more |
 | `/help` | see this |
 | `/skip` | have nexus ignore the whole comment |
 
@@ -72,6 +78,7 @@ This version of nexus has no `/{command}`, so nothing in that comment was run. \
 Reply `/help` for the commands that it has."""
 
 STATUS = "nexus is running: {working} working, {waiting} waiting, {idle} idle."
+SPENT_TODAY = "Spent today (UTC): {spent}."
 STATUS_TABLE = "| Worker | State | Thread |\n|---|---|---|"
 
 NOT_RUN = (
@@ -87,9 +94,13 @@ MARKED_BY_OTHER = "someone else marked it with {emoji}"
 
 TURN_FAILED = "**This did not finish.** Comment again to retry. The cause:\n\n{cause}"
 NO_ANSWER = "*The agent finished without an answer.*"
-ANSWER_CUT = "*Cut to fit. The whole answer is in `nexus logs {worker}`.*"
+PART = "*Part {number} of {of}.*"
+ANSWER_CUT = "The answer was cut to fit. The whole of it is `{file}` in nexus's state folder."
+KEPT_FAILING = "{cause}\n(tried {count} times)"
+TOO_LONG = "the turn was ended at its limit of {seconds:g} s (limits.turn_seconds); its work so far is kept"
+RESUMED = "This turn was interrupted, and taken up again."
 SESSION_GAVE_UP = "nexus kept crashing on this request ({cause})"
-CONVERSATION_LOST = "The earlier conversation was gone, so the agent began again from the thread."
+CONVERSATION_LOST = "The earlier conversation was gone, so the agent began again from a recap."
 FINDINGS = "---\n**nexus** · `{worker}`\n"
 PUBLISHED = "Pushed `{commit}` to {url}"
 PUBLISH_QUEUED = "Commit `{commit}` is queued for publishing."
@@ -100,8 +111,51 @@ UNCOMMITTED = "Files with uncommitted changes: {count}"
 CLONE_UNREADABLE = "The worker's clone could not be checked: {cause}"
 CLONE_STALE = "The worker's clone could not be brought up to date: {cause}"
 
+STOPPED = "**Stopped.**"
+STOPPED_TURN = "Ended: {links}. Its work so far is kept; ask if you want it to go on."
+NEVER_RUN = "Not run: {links}."
+FROM_TERMINAL = "a request from the terminal"
+NOTHING_TO_STOP = "Nothing was running or waiting here. To stop every worker, reply `/stop all`."
+STOP_STANDS = "STOP is latched, so no turn starts on any thread. To lift it, reply `/resume`"
+STOP_LATCHED = "STOP is latched; `nexus resume` or `/resume` lifts it"
+STOPPED_SINCE = f"A stop has come since you wrote this. {STOP_STANDS}"
+STOP_OVERTAKEN = "STOP has been lifted since you wrote this."
+LIFTED = "STOP is lifted, and what was waiting goes on. A turn that it ended goes on only if you ask."
+UNPAUSED = "The paused agent is tried again now."
+NOT_LATCHED = "STOP was not latched. To go on with a request that you stopped, ask for that."
+GRANT_NEEDS_COMMENT = "`/{command}` counts only in a conversation comment, so nothing here was run."
+BAD_BUDGET = """\
+`/budget` takes an amount in dollars, up to {most:,}, so nothing in that comment was run. \
+For example, reply `/budget 10`"""
+GRANTED = "`{worker}` may spend {amount} more."
+
+# Why work waits. What waits on the operator ends with the reply that clears it.
+WAITS_FOR_RESUME = f"**This waits.** {STOP_STANDS}"
+WAITS_FOR_WORKER_BUDGET = """\
+**This waits.** `{worker}` has spent {spent}, and its budget is {cap}. To let it go on, reply `/budget 10`"""
+WAITS_FOR_DAY_BUDGET = """\
+**This waits.** The workers have spent {spent} today, and the daily budget is {cap}. \
+It goes on by itself at 00:00 UTC. To let `{worker}` go on now, reply `/budget 10`"""
+WAITS_FOR_DISK = "**This waits:** {cause}. It goes on by itself once there is room."
+LIMIT_PAUSE = """\
+**The agent `{agent}` has hit a usage limit:** {cause}
+
+Its workers wait, and go on by themselves at {until}. To try sooner, reply `/resume`"""
+LOGIN_PAUSE = """\
+**The agent `{agent}` cannot use its account:** {cause}
+
+Its workers wait. They go on as soon as its key changes, and try again from time to time. \
+To try now, reply `/resume`"""
+PAUSED = "the agent {agent} is paused until {until}: {cause}"
+
+DISK_SHORT = """\
+**New work waits:** {cause}. It goes on by itself once there is room. `nexus gc` lists the workspaces."""
+KEPT_WORKSPACES = "Kept for their unpublished work: {workers}"
+
 NOTICES_TITLE = "nexus notices"
 NOT_POSTED = "nexus could not post this on {thread}: {cause}\n\n{draft}"
+
+NOT_MARKED = "nexus cannot add its reactions in {repo}: {cause}"
 
 NOT_PRIVATE = "{repo} is not private, and this version of nexus writes only to private repos"
 OUT_OF_SCOPE = "{thread} is outside this worker's repo and threads"
@@ -111,4 +165,6 @@ WITHDRAWN = "the operator marked it with 🚀"
 UNREADABLE = "nexus could not read it"
 SUPERSEDED = "the worker has published again since"
 PULL_CLOSED = "the pull request that this branch belongs to is closed; ask again to get a new one"
+WRITE_STOPPED = "the operator stopped the turn before it was sent"
+ALWAYS_FAILS = "GitHub failed on it {count} times, while it took other writes"
 OPERATOR_CHANGED = "the operator changed"

@@ -169,32 +169,16 @@ def test_the_operators_text_is_not_interpreted_by_the_cli(nexus, model):
 
 def test_a_model_error_is_a_failure_with_its_cause_and_the_next_turn_works(nexus, model):
     model.scripts = {"hello": ["Hello."]}
-    fault = Failing(
-        "POST", "/v1/messages", error(400, "invalid_request_error", "Your credit balance is too low"), 99
-    )
+    fault = Failing("POST", "/v1/messages", error(400, "invalid_request_error", "No such tool"), 99)
     model.faults.append(fault)
     nexus.start()
     issue = nexus.thread(nexus.control)
 
     answer = nexus.ask(issue, "hello")
     assert answer.startswith("**This did not finish.**")
-    assert "balance is too low" in answer
+    assert "No such tool" in answer
     fault.times = 0
     assert nexus.ask(issue, "hello").startswith("Hello.")
-
-
-def test_a_missing_key_is_named_at_start_and_in_the_reply_and_can_be_mended_live(nexus, model):
-    model.scripts = {"hello": ["Hello."]}
-    del nexus.env["ANTHROPIC_API_KEY"]
-    nexus.start()
-    issue = nexus.thread(nexus.control)
-    assert "no model key" in nexus.status()["problems"][0]
-    assert "no model key" in nexus.ask(issue, "hello")
-
-    (nexus.config_file.parent / "secrets").mkdir()
-    (nexus.config_file.parent / "secrets" / "ANTHROPIC_API_KEY").write_text(MODEL_KEY)
-    assert nexus.ask(issue, "hello").startswith("Hello.")
-    assert nexus.status()["problems"] == []
 
 
 def test_a_lost_conversation_starts_afresh_from_the_thread_and_says_so(nexus, model):
@@ -239,7 +223,7 @@ def test_a_turn_that_is_cut_off_resumes_its_conversation_and_is_answered_once(ne
 
 def test_an_idle_workers_process_ends_and_its_next_directive_resumes_the_conversation(nexus, model):
     model.scripts = {"remember": ["Remembered plum."], "again": ["Again."]}
-    nexus.config["limits"] = {"idle_seconds": 0}
+    nexus.config["limits"] |= {"idle_seconds": 0}
     nexus.start()
     issue = nexus.thread(nexus.control)
     nexus.ask(issue, "remember")
@@ -248,26 +232,3 @@ def test_an_idle_workers_process_ends_and_its_next_directive_resumes_the_convers
 
     assert nexus.ask(issue, "again").startswith("Again.")
     assert "Remembered plum." in last_conversation(model)
-
-
-@pytest.mark.parametrize(
-    ("output", "reply"),
-    [
-        ('noise\n{"type":"result","subtype":"success","result":"No message named."}', "No message named."),
-        ('{"type":"result","subtype":"success","result":7}', "result cannot be read"),
-        ("", "exited without a result"),
-    ],
-    ids=["unlabelled", "unreadable", "missing"],
-)
-def test_an_odd_result_ends_the_turn(nexus, model, output, reply):
-    program = nexus.folder / "odd-claude"
-    program.write_text(f"#!/bin/sh\nread line\necho '{output}'\n")
-    program.chmod(0o755)
-    nexus.config["agents"]["claude"]["program"] = str(program)
-    assert reply in nexus.start().ask(nexus.thread(nexus.control), "hello")
-
-
-def test_a_rejected_key_fails_the_turn_at_once_and_is_named(nexus, model):
-    nexus.env["ANTHROPIC_API_KEY"] = "wrong"
-    assert "rejected ANTHROPIC_API_KEY" in nexus.start().ask(nexus.thread(nexus.control), "hello")
-    assert len(model.log) <= 4

@@ -81,11 +81,16 @@ def test_no_token_or_daemon_environment_is_inside(nexus):
         "sh: grep -rIsE 'ghs[_]|Authorizatio[n]|x-access-toke[n]' /nexus/workspace /nexus/mirror.git /tmp"
     )
     answer = nexus.ask(
-        nexus.thread(), COMMIT, PUBLISH, everything, on_disk, "sh: echo fds: $(ls /proc/$PPID/fd)"
+        nexus.thread(),
+        COMMIT,
+        PUBLISH,
+        everything,
+        on_disk,
+        r"sh: echo fds: $(find /proc/$PPID/fd -type l ! -lname 'pipe:*').",
     )
 
     assert "NEXUS_GATEWAY=" in answer
-    assert "fds: 0 1 2\n" in answer
+    assert "fds: .\n" in answer
     for secret in (MODEL_KEY, "daemon-canary", "NEXUS_CONFIG", "ghs_", "Authorization", "nexus-supervisor"):
         assert secret not in answer
     on_record = b"".join(file.read_bytes() for file in nexus.state.root.rglob("*") if file.is_file())

@@ -43,6 +43,7 @@ def test_notes_drafted_long_ago_arrive_when_their_review_is_submitted(nexus, tou
 
 
 def test_notes_that_reads_show_late_still_join_their_review(nexus):
+    del nexus.config["github"]["settle_seconds"]
     nexus.start()
     nexus.github.faults.append(Failing("GET", r"/pulls/1/comments", Reply.of([]), times=2))
     review = nexus.world.review(nexus.pull(), nexus.operator, f"{BOT} see the notes", NOTES)

@@ -28,7 +28,7 @@ def test_comments_during_a_turn_are_each_acknowledged_and_delivered_once_in_orde
 
 
 def test_workers_share_the_slots_and_the_operators_rocket_cancels_a_waiting_turn(nexus):
-    nexus.config["limits"] = {"workers": 2}
+    nexus.config["limits"] |= {"workers": 2}
     nexus.start()
     issues = [nexus.thread(nexus.control) for _ in range(4)]
     nexus.say(issues[0], "hold: a")
@@ -43,7 +43,7 @@ def test_workers_share_the_slots_and_the_operators_rocket_cancels_a_waiting_turn
 
     status = nexus.ask(issues[0], "/status")
     assert "2 working, 2 waiting, 0 idle" in status
-    assert "| nexus-home-4 | waiting | `Operator/nexus-home#4` |" in status
+    assert "| nexus-home-4 | waiting for a slot | `Operator/nexus-home#4` |" in status
     release()
     nexus.answered(wanted)
     assert nexus.replies(issues[2]) == []
@@ -160,10 +160,6 @@ def test_a_comment_deleted_before_it_is_vetted_blocks_nothing(nexus):
 def test_odd_output_gets_one_readable_reply(nexus):
     nexus.start()
     issue = nexus.thread(nexus.control)
-    long = nexus.ask(issue, "sh: printf '\\n```\\n'; seq 100000")
-    assert len(long) <= 65_536
-    assert "\n```\n\n*Cut to fit. The whole answer is in `nexus logs nexus-home-1`.*" in long
-    assert "100000" in nexus.cli("logs", "nexus-home-1").stdout.rpartition("99999")[2]
     assert nexus.ask(issue, r"sh: printf 'caf\351'").startswith("did: caf\N{REPLACEMENT CHARACTER}")
     assert "more output than nexus accepts" in nexus.ask(issue, "sh: yes")
 

@@ -69,7 +69,8 @@ class Harness(Rig):
         self.colleague = self.world.account("colleague")
         self.bot = self.world.bot
         self.app = self.world.create_repo(f"{operator}/app", {"README.md": "# app\n"})
-        self.config["github"] |= {"repos": [self.app.full_name], "poll_seconds": 0.1}
+        self.config["github"] |= {"repos": [self.app.full_name], "poll_seconds": 0.1, "settle_seconds": 2}
+        self.config["limits"] = {"min_free_mb": 1}  # the tests must not depend on how full this disk is
         self.config["agent"] = "puppet"
         self.config["agents"] = {
             "puppet": {"kind": "command", "argv": ["python3", str(SUPPORT / "puppet.py")]}
@@ -114,8 +115,16 @@ class Harness(Rig):
 
     def events(self, event=None, **details):
         wanted = {**details, "event": event} if event else details
-        lines = self.state.action_log.read_text().split("\n")[:-1]
+        logs = sorted(self.state.root.glob("action-log*.jsonl"))
+        lines = [line for log in logs for line in log.read_text().split("\n")[:-1]]
         return [found for found in map(json.loads, lines) if wanted.items() <= found.items()]
+
+    def is_settled(self):
+        """Whether every write that the log shows as begun has ended."""
+        last = {
+            event["write"]: event["event"] for event in self.events(agent="publisher") if "write" in event
+        }
+        return "write-intent" not in last.values()
 
     def alerts(self):
         return self.state.alert_log.read_text()
@@ -185,11 +194,11 @@ def instructions(prompt):
 
 
 def descendants(pid):
-    children = [
-        int(child)
-        for task in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in task.read_text().split()
-    ]
+    children = []
+    with suppress(OSError):  # it has ended meanwhile
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(OSError):
+                children += map(int, (task / "children").read_text().split())
     return [*children, *(found for child in children for found in descendants(child))]
 
 

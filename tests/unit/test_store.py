@@ -3,6 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from nexus.disk import Disk
+from nexus.logs import Alerts
+from nexus.paths import StateFolder
 from nexus.store import Store, events, settings
 from nexus.store.schema import MIGRATIONS, migrate
 
@@ -35,7 +38,9 @@ async def test_a_change_its_event_and_its_announcement_happen_together_or_not_at
         return 1 / value
 
     announced = []
-    with closing(Store(tmp_path / "store.db", announced.append)) as store:
+    with closing(
+        Store(tmp_path / "store.db", announced.append, Disk(StateFolder(tmp_path), 0, Alerts()))
+    ) as store:
         await store.run(change, 1)
         with pytest.raises(ZeroDivisionError):
             await store.run(change, 0)

@@ -43,7 +43,19 @@ def build(data):
         ("\r\n@Bot /STATUS.\r\n/help\r\n", ["status", "help"], ""),
         ("@bot[bot]:\n/help\n\nthen this\n/status", ["help"], "@bot[bot]:\n\n\nthen this\n/status"),
         ("<!-- a template -->\n/help", ["help"], ""),
-        ("/stop all", ["stop"], ""),
+        ("/stop all", ["stop all"], ""),
+        ("/Stop, that is wrong", ["stop"], ""),
+        ("/stop allocating\ndo this instead", ["stop"], "do this instead"),
+        ("/resume", ["resume"], ""),
+        ("/resume the migration", [], "/resume the migration"),
+        *(
+            (f"/budget {said}", ["budget 2.50"], "")
+            for said in ("2.50", "$2.50", "2.50 USD", "2.50 dollars.")
+        ),
+        *(
+            (f"/budget {said}", ["budget"], "")
+            for said in ("", "0", "-1", "2,50", "1e9", "nan", "10001", "\u0665")
+        ),
         ("/status returns 500", [], "/status returns 500"),
         ("/tmp is full", [], "/tmp is full"),
         ("/help/index.html", [], "/help/index.html"),
@@ -152,7 +164,7 @@ def test_a_comment_that_commonmark_hides_is_never_shown(before):
 
 @given(markup)
 def test_no_answer_can_swallow_the_findings(text):
-    page = MarkdownIt().render(replies.answer("w-1", text, ["Nothing was pushed."]))
+    page = MarkdownIt().render(replies.answer("w-1", replies.split(text)[0], ["Nothing was pushed."])[-1])
     before, found, _ = page.partition("<li>Nothing was pushed.</li>")
     assert found
     assert "<!--" not in before.rpartition("-->")[2]

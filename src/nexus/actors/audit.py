@@ -2,6 +2,8 @@
 
 import mmap
 import os
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -13,6 +15,7 @@ from nexus.store import events
 from nexus.supervision import Ready
 
 _NOT_IN_ACTIVITY = ("ts", "agent", "event", "seq", "text", "content")
+_LAST_FLUSH_SECONDS = 3  # on a full disk, the store keeps the events for the next start
 
 
 class AuditWriter:
@@ -28,22 +31,35 @@ class AuditWriter:
                 await self._flush()
                 await self._wiring.channels.audit.drain()
         except anyio.get_cancelled_exc_class():
-            with anyio.CancelScope(shield=True):
+            with anyio.move_on_after(_LAST_FLUSH_SECONDS, shield=True):
                 await self._flush()
             raise
 
     async def _flush(self) -> None:
-        while lines := await self._wiring.store.run(events.after, self._last_line):
-            await anyio.to_thread.run_sync(_append, self._wiring.state.action_log, lines)
+        wiring = self._wiring
+        while lines := await wiring.store.run(events.after, self._last_line):
+            append = partial(_append, wiring.state.action_log, lines, wiring.setup.config.limits.log_bytes)
+            await wiring.disk.when_there_is_room(partial(anyio.to_thread.run_sync, append))
             self._last_line = lines[-1]
 
 
-def _append(log: Path, lines: list[str]) -> None:
-    with log.open("a", encoding="utf-8") as stream:
-        stream.writelines(f"{line}\n" for line in lines)
-        stream.flush()
-        os.fsync(stream.fileno())
-    for event in map(msgspec.json.decode, lines):
+def _append(log: Path, lines: list[str], max_bytes: int) -> None:
+    """All of the lines or none. The store has dropped what the log holds, so it is safe to rotate here."""
+    decoded = list(map(msgspec.json.decode, lines))
+    with suppress(FileNotFoundError):
+        older = log.with_suffix(f".{decoded[0]['seq'] - 1:012}.jsonl")
+        if log.stat().st_size >= max_bytes and not older.exists():
+            log.rename(older)
+    with log.open("ab", buffering=0) as stream:
+        start, unwritten = stream.tell(), "".join(f"{line}\n" for line in lines).encode()
+        try:
+            while unwritten:
+                unwritten = unwritten[stream.write(unwritten) :]
+            os.fsync(stream.fileno())
+        except OSError:
+            stream.truncate(start)
+            raise
+    for event in decoded:
         details = (f"{key}={value}" for key, value in event.items() if value and key not in _NOT_IN_ACTIVITY)
         logs.activity(event["agent"], " ".join([event["event"], *details]))
 

@@ -8,16 +8,21 @@ import msgspec
 from anyio.abc import SocketListener, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from nexus import logs
+from nexus.actors.outlook import Outlook
+from nexus.actors.reclaim import Sweep
 from nexus.actors.wiring import Wiring
-from nexus.messages import Ask, AskRestart, AskSend, AskStatus, AskTree
-from nexus.model import Request
-from nexus.policy import commands
-from nexus.store import Transaction, directives, pins, repos, workers
+from nexus.messages import Ask, AskGc, AskRestart, AskResume, AskSend, AskStatus, AskStop, AskTree, Halted
+from nexus.model import Identity, Request, Worker
+from nexus.policy import budget, commands
+from nexus.store import Transaction, directives, pauses, pins, repos, stops, workers
 from nexus.supervision import Ready, SupervisionError, Supervisor
 
 NAME = "control"
 _MAX_ASK_BYTES = 2**20
 _ASK_SECONDS = 10
+_STOP_SECONDS = 3
+_TERMINAL = "the terminal"
 _RESTART_CAUSE = "asked for with `nexus restart`"
 _CLIENT_FAULTS = (TimeoutError, anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound)
 
@@ -60,14 +65,19 @@ class Control:
             case AskStatus():
                 return {
                     "ready": wiring.ready,
-                    "stopped": False,  # nothing can latch STOP in this version
                     "actors": [
                         {"name": node.name, "state": node.state, "restarts": node.restarts}
                         for node in self._root.snapshot().descendants()
                     ],
-                    "workers": await wiring.store.run(workers.statuses),
-                    "repos": [repo.name for repo in await wiring.store.run(repos.watched)],
-                    "problems": wiring.alerts.standing(),
+                    "rate_limits": [
+                        {
+                            "installation": hold.installation,
+                            "limit": hold.limit,
+                            "until": logs.timestamp(until),
+                        }
+                        for hold, until in wiring.github.gate.standing()
+                    ],
+                    **await wiring.store.run(_status, Outlook.of(wiring)),
                 }
             case AskTree():
                 return self._root.snapshot()
@@ -75,7 +85,27 @@ class Control:
                 await self._owner(actor).respawn(actor, _RESTART_CAUSE)
             case AskSend(worker, text):
                 return await wiring.store.run(_send, worker, text)
+            case AskStop(worker):
+                return await self._stop(worker)
+            case AskResume():
+                return await wiring.store.run(_resume, wiring.now())
+            case AskGc(reclaim):
+                await wiring.store.run(_operator)
+                return await Sweep(wiring, is_asked_for=True).run(reclaim)
         return None
+
+    async def _stop(self, worker: str | None) -> object:
+        """Answers once the processes have ended."""
+        wiring = self._wiring
+        live = dict(wiring.channels.sessions)
+        wiring.channels.deliver(Halted(worker))  # first, since a full disk would hold up the record
+        ended = await wiring.store.run(_stop, worker, wiring.now())
+        with anyio.move_on_after(_STOP_SECONDS):
+            while any(  # noqa: ASYNC110 (a few rounds at most)
+                wiring.channels.sessions.get(name) is live[name] for name in live if worker in (None, name)
+            ):
+                await anyio.sleep(0.01)
+        return {"ended": ended}
 
     def _owner(self, actor: str) -> Supervisor:
         for supervisor in self._root.supervisors():
@@ -85,13 +115,45 @@ class Control:
         raise _Denied(f"there is no actor `{actor}` to restart; there are: {names}")
 
 
-def _send(tx: Transaction, name: str, text: str) -> object:
+def _status(tx: Transaction, outlook: Outlook) -> dict[str, object]:
+    spent = outlook.spent_today(tx)
+    return {
+        "stopped": stops.latch(tx).stopped,
+        "workers": workers.statuses(tx),
+        "repos": [repo.name for repo in repos.watched(tx)],
+        "today": {"usd": spent["usd"] / budget.MICRO, "tokens": spent["tokens"]},
+        "problems": outlook.problems(tx),
+    }
+
+
+def _stop(tx: Transaction, name: str | None, now: float) -> int:
+    if name is None:
+        return len(stops.stop_all(tx, _TERMINAL, (int(now), 0, 0)))
+    return len(stops.stop_worker(tx, _worker(tx, name).name, directives.unfinished_of(tx, name), _TERMINAL))
+
+
+def _resume(tx: Transaction, now: float) -> object:
+    was_stopped = stops.latch(tx).stopped
+    stops.resume(tx, _TERMINAL)
+    return {"was_stopped": was_stopped, "was_paused": pauses.lift_all(tx, now)}
+
+
+def _worker(tx: Transaction, name: str) -> Worker:
     worker = workers.find(tx, name)
     if worker is None:
         raise _Denied(f"there is no worker `{name}`; `nexus workers` lists them")
+    return worker
+
+
+def _operator(tx: Transaction) -> Identity:
     who = pins.operator(tx)
     if who is None:
         raise _Denied("the operator is not known yet; wait until `nexus status` says ready")
+    return who
+
+
+def _send(tx: Transaction, name: str, text: str) -> object:
+    worker, who = _worker(tx, name), _operator(tx)
     if commands.parse(text, who.bot_slug).commands:
         raise _Denied("commands such as /status work in comments, not in `nexus send`")
     directive_id = directives.admit(tx, "control", worker.thread, Request(text))

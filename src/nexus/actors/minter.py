@@ -4,11 +4,12 @@ import anyio
 
 from nexus.actors.wiring import Wiring
 from nexus.github import app
-from nexus.github.errors import GitHubError
+from nexus.github.errors import GitHubError, Unauthorized
 from nexus.store import Transaction
 from nexus.supervision import Ready
 
 _CHECK_SECONDS = 30  # at least this often, since timers stand still while the machine sleeps
+_ALERT_SECONDS = 120  # whoever still needs the token asks again within this
 
 
 class Minter:
@@ -35,13 +36,18 @@ class Minter:
         return min([_CHECK_SECONDS, *(wait for wait in waits if wait > 0)])
 
     async def _mint(self, installation: int) -> None:
+        alerts, subject = self._wiring.alerts, f"no token for installation {installation}"
         try:
             token = await app.mint(self._wiring.github, installation)
         except GitHubError as error:
-            self._tokens.put(installation, error)  # whoever needs the token raises the alert
+            if isinstance(error, Unauthorized):
+                alerts.begin("minter", subject, error, _ALERT_SECONDS)
+                error.has_alert = True
+            self._tokens.put(installation, error)
             old = self._tokens.held.get(installation)
             if old and old.expires_at <= self._clock.now():
                 self._tokens.discard(installation, old)
         else:
+            alerts.end("minter", subject)
             await self._wiring.store.run(Transaction.audit, "minter", "mint", installation=installation)
             self._tokens.put(installation, token)

@@ -5,11 +5,17 @@ from contextlib import suppress
 from typing import TypeVar
 
 import anyio
+from msgspec.structs import replace
 
+from nexus.actors.wiring import Wiring
 from nexus.github.client import Client
 from nexus.github.errors import GitHubError, RateLimited, Unavailable, Unreadable
+from nexus.github.payloads import Repository
+from nexus.github.reads import RepoReader
 from nexus.logs import Alerts
+from nexus.model import Repo
 from nexus.sandbox.git import GitError, Remote
+from nexus.store import repos
 from nexus.supervision import backoff
 
 T = TypeVar("T")
@@ -39,15 +45,17 @@ async def persist(
             try:
                 return await attempt()
             except through as error:
-                if item_is_suspect:
+                if item_is_suspect and not error.has_alert:
                     raise Unreadable(str(error)) from None
-                if failures >= QUIET_FAILURES or isinstance(error, RateLimited):
+                if failures >= QUIET_FAILURES and not error.has_alert:
                     alerts.begin(surface, subject, error)
-                wait = backoff(failures, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)
                 if isinstance(error, RateLimited):
                     wait = error.seconds
-            failures += 1
+                else:
+                    wait = backoff(failures, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)
+                    failures += 1
             await anyio.sleep(wait)
+            item_is_suspect = False
             if control and failures >= _FAILURES_BEFORE_CONTROL:
                 with suppress(GitHubError):
                     await control()
@@ -67,5 +75,13 @@ async def over_git(
         if error.unauthorized:
             github.tokens.discard(installation, token)
         if error.temporary:
-            raise Unavailable(str(error), maybe_applied=True) from None
+            raise Unavailable(str(error)) from None
         raise
+
+
+async def locate(wiring: Wiring, repo: Repo) -> tuple[Repo, Repository]:
+    """The repo as it is now. A new name goes into the store."""
+    repository = await RepoReader(wiring.github, repo).repository()
+    if repository.full_name != repo.name:
+        await wiring.store.run(repos.rename, repo, repository.full_name)
+    return replace(repo, name=repository.full_name), repository

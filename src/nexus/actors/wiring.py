@@ -1,9 +1,14 @@
 """What the tree owns and lends to its actors, so that it outlives their restarts."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import anyio
+
 from nexus.config import Setup
+from nexus.disk import Disk
 from nexus.github.client import Client
 from nexus.logs import Alerts
 from nexus.messages import (
@@ -11,7 +16,10 @@ from nexus.messages import (
     CandidateFound,
     DirectiveChanged,
     EventRecorded,
+    Halted,
+    Retire,
     SessionEnded,
+    ThreadClosed,
     TokenWanted,
     TurnGranted,
     WriteQueued,
@@ -28,13 +36,31 @@ CANNOT_WORK = ("session", "workers cannot run")  # an alert from start-up, which
 
 
 @dataclass(frozen=True)
+class Mailbox:
+    """A session's. A halt has a channel to itself, so that it is never behind anything."""
+
+    idle: Channel[TurnGranted | Retire]
+    halts: Channel[Halted]
+
+
+@dataclass(frozen=True)
 class Channels:
     audit: Channel[EventRecorded]
     minter: Channel[TokenWanted]
     filter: Channel[CandidateFound]
     dispatcher: Channel[DirectiveChanged | SessionEnded]
     publisher: Channel[WriteQueued]
-    sessions: dict[str, Channel[TurnGranted]] = field(default_factory=dict)
+    janitor: Channel[ThreadClosed]
+    sessions: dict[str, Mailbox] = field(default_factory=dict)
+
+    @contextmanager
+    def mailbox(self, worker: str) -> Iterator[Mailbox]:
+        with Channel[TurnGranted | Retire](4) as idle, Channel[Halted](1) as halts:
+            self.sessions[worker] = Mailbox(idle, halts)
+            try:
+                yield self.sessions[worker]
+            finally:
+                del self.sessions[worker]
 
     def deliver(self, message: Announcement) -> None:
         match message:
@@ -46,6 +72,12 @@ class Channels:
                 self.dispatcher.offer(message)
             case WriteQueued():
                 self.publisher.offer(message)
+            case ThreadClosed():
+                self.janitor.offer(message)
+            case Halted(worker):
+                for name, mailbox in self.sessions.items():
+                    if worker in (None, name):
+                        mailbox.halts.offer(message)
 
 
 @dataclass
@@ -58,6 +90,12 @@ class Wiring:
     models: Mapping[str, HttpClient]  # by address
     view: View
     abort: Callable[[Fatal], None]
-    alerts: Alerts = field(default_factory=Alerts)
+    alerts: Alerts
+    disk: Disk
+    # Held by a worker's session, or by whoever reclaims its workspace.
+    tenancy: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
     mirrors: Mirrors = field(default_factory=Mirrors)
     ready: bool = False  # every watched repo has had its first poll
+
+    def now(self) -> float:
+        return self.github.clock.now()

@@ -2,31 +2,28 @@
 
 import json
 import shutil
+from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
 import anyio
 from anyio.abc import TaskStatus
-from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec.structs import replace
 
 from nexus import texts
-from nexus.agents import claude_wire
-from nexus.agents.protocol import ConversationLost, Host, TurnFailed
-from nexus.config import AgentConfig, read_secret
+from nexus.agents import claude_key, claude_wire
+from nexus.agents.claude_failure import Signs, classify, is_only_a_limit
+from nexus.agents.protocol import AccountUnusable, ConversationLost, Host, TurnBroke, TurnFailed
+from nexus.config import AgentConfig
 from nexus.sandbox import mounts
 from nexus.sandbox.bubblewrap import GATEWAY, HOME, PROGRAMS, Program
 from nexus.sandbox.process import Child
 from nexus.sandbox.relay import Upstream
+from nexus.supervision import background
 
-MAX_LINE_BYTES = 64 * 2**20
-_EXIT_SECONDS = 2
+_EXIT_SECONDS = 1
 _TOOLS = "Bash,Read,Edit,Write"
-_INFERENCE = frozenset({"/v1/messages", "/v1/messages/count_tokens"})
-CREDENTIALS = {  # in order of preference
-    "ANTHROPIC_API_KEY": ("x-api-key", "{}"),
-    "CLAUDE_CODE_OAUTH_TOKEN": ("authorization", "Bearer {}"),
-}
 _ARGUMENTS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
     *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", _TOOLS, "mcp__nexus"),
@@ -44,32 +41,27 @@ _ENV = {
 }
 
 
-def requirements(config: AgentConfig, secrets_folder: Path) -> tuple[Path, str, str]:
-    """The program, and the model key's name and value. Raises `TurnFailed` with what is missing."""
+def requirements(config: AgentConfig, secrets_folder: Path) -> tuple[Path, claude_key.Key]:
+    """The program and the model key. Raises `TurnFailed` with what is missing."""
     program = shutil.which(config.program)
     if program is None:
         raise TurnFailed(
             f"`{config.program}` was not found; install Claude Code, or set the agent's `program`"
         )
-    for name in CREDENTIALS:
-        try:
-            if value := read_secret(name, secrets_folder):
-                return mounts.real(Path(program)), name, value
-        except ValueError as error:
-            raise TurnFailed(str(error)) from None
-    raise TurnFailed("there is no model key; save it as secrets/ANTHROPIC_API_KEY beside the config file")
+    return mounts.real(Path(program)), claude_key.find(secrets_folder)
 
 
 class _Turn:
     def __init__(self) -> None:
         self.uuid = str(uuid4())
         self.over = anyio.Event()
-        self.answer = ""
-        self.failure: str | None = None
+        self.outcome: str | TurnFailed = ""
+        self.signs = Signs()
+        self.open_tools: set[str] = set()
 
-    def end(self, answer: str = "", failure: str | None = None) -> None:
+    def end(self, outcome: str | TurnFailed) -> None:
         if not self.over.is_set():
-            self.answer, self.failure = answer, failure
+            self.outcome = outcome
             self.over.set()
 
 
@@ -78,80 +70,135 @@ class Claude:
         self._host = host
         self._child: Child | None = None
         self._exited = anyio.Event()
+        self._exited.set()
         self._scope = anyio.CancelScope()
         self._conversation: str | None = None
-        self._key_name = ""
+        self._key: claude_key.Key | None = None
         self._turn = _Turn()
+        self._heard_at = 0.0
+        self._stderr = ""  # of the last process to end
+
+    @property
+    def is_live(self) -> bool:
+        return self._child is not None
 
     async def turn(self, prompt: str, conversation: str | None) -> str:
+        host = self._host
+        path, key = await anyio.to_thread.run_sync(requirements, host.config, host.secrets_folder)
+        if self._child is None or key != self._key:
+            await self._end_process()
         turn = self._turn = _Turn()
-        if self._child is None:
-            self._conversation = conversation
-            await self._host.tasks.start(self._serve)
-        if self._child:
-            await self._child.write(claude_wire.user_message(turn.uuid, prompt))
-        await turn.over.wait()
-        if turn.failure is None:
-            return turn.answer
-        # The next turn gets a new process, and with it a key that may have been mended.
-        self._scope.cancel()
-        await self._exited.wait()
-        if conversation and turn.failure.startswith("No conversation found"):
+        try:
+            if self._child is None:
+                self._conversation, self._key = conversation, key
+                await host.tasks.start(self._serve, path, key)
+            async with background() as tasks:
+                if self._child:
+                    tasks.start_soon(self._child.write, claude_wire.user_message(turn.uuid, prompt))
+                await self._wait_out(turn)
+        finally:
+            if not turn.over.is_set() or isinstance(turn.outcome, TurnFailed):
+                await self._end_process()
+        if isinstance(turn.outcome, str):
+            return turn.outcome
+        if conversation and str(turn.outcome).startswith("No conversation found"):
             raise ConversationLost
-        raise TurnFailed(turn.failure)
+        failure = classify(turn.outcome, self._stderr, turn.signs, host.now())
+        if isinstance(failure, AccountUnusable):
+            failure.login = key.login.fingerprint
+        raise failure
 
-    async def _serve(self, *, task_status: TaskStatus[None]) -> None:
+    async def _wait_out(self, turn: _Turn) -> None:
+        """A tool that is at work is no silence, however long it takes."""
+        patience = self._host.limits.silence_seconds
+        self._hear()
+        while not turn.over.is_set():
+            with anyio.CancelScope(deadline=self._heard_at + patience):
+                await turn.over.wait()
+            if turn.open_tools:
+                self._hear()
+            elif anyio.current_time() >= self._heard_at + patience:
+                turn.end(TurnBroke(f"Claude Code was silent for {patience:g} s, with no tool at work"))
+
+    def _hear(self) -> None:
+        self._heard_at = anyio.current_time()
+
+    async def _end_process(self) -> None:
+        self._scope.cancel()
+        with anyio.CancelScope(shield=True):
+            await self._exited.wait()
+
+    async def _serve(self, path: Path, key: claude_key.Key, *, task_status: TaskStatus[None]) -> None:
         """Own the process. Its output is read at all times, since a background task can start a turn."""
         host = self._host
-        path, self._key_name, key = await anyio.to_thread.run_sync(
-            requirements, host.config, host.secrets_folder
+        model = Upstream(
+            host.http, host.config.api_url, key.header, partial(host.meter, key.login), self._hear
         )
-        header, form = CREDENTIALS[self._key_name]
-        model = Upstream(host.http, host.config.api_url, _INFERENCE, {header: form.format(key)})
         session = ("--resume", self._conversation) if self._conversation else ("--session-id", str(uuid4()))
         program = Program(
             argv=[f"{PROGRAMS}/claude", *_ARGUMENTS, *session, *host.config.args],
-            env={**_ENV, self._key_name: "placeholder-the-gateway-adds-the-key"},
+            env={
+                **_ENV,
+                key.name: "placeholder-the-gateway-adds-the-key",
+                "BASH_MAX_TIMEOUT_MS": str(int(max(host.limits.turn_seconds, 600) * 1000)),
+            },
             executables={"claude": path},
         )
         exited = self._exited = anyio.Event()
-        with anyio.CancelScope() as self._scope:
-            async with host.sandbox.launch(program, replace(host.gateway, model=model)) as child:
-                self._child = child
-                task_status.started()
-                try:
-                    self._turn.end(failure=await self._read(child))
-                finally:
-                    self._child = None
-                    await self._let_exit(child)
-        exited.set()
+        try:
+            with anyio.CancelScope() as self._scope:
+                async with host.sandbox.launch(program, replace(host.gateway, model=model)) as child:
+                    self._child = child
+                    task_status.started()
+                    try:
+                        await self._read(child, key)
+                    finally:
+                        self._child = None
+                        await self._let_exit(child)
+                        self._stderr = child.stderr
+        finally:
+            exited.set()
 
-    async def _read(self, child: Child) -> str:
-        """Follow the output to its end, and return why it ended."""
-        lines = BufferedByteReceiveStream(child.stdout)
-        while True:
-            try:
-                raw = await lines.receive_until(b"\n", MAX_LINE_BYTES)
-            except anyio.DelimiterNotFound:
-                return f"Claude Code wrote a line of more than {MAX_LINE_BYTES // 2**20} MB"
-            except anyio.IncompleteRead:
-                return (await child.wait()).problem("Claude Code") or "Claude Code exited without a result"
-            if line := claude_wire.parse(raw):
-                await self._handle(line)
+    async def _read(self, child: Child, key: claude_key.Key) -> None:
+        async with aclosing(claude_wire.lines(child.stdout)) as lines:
+            async for line in lines:
+                self._hear()
+                await self._keep(line)
+                self._follow(line, key)
+        status = (await child.wait()).code
+        self._turn.end(TurnBroke(f"Claude Code exited without a result (status {status})"))
 
-    async def _handle(self, line: claude_wire.Line) -> None:
+    async def _keep(self, line: claude_wire.Line) -> None:
         for kind, text in line.transcript():
             await self._host.record(kind, text)
         if line.subtype == "init" and line.session_id and line.session_id != self._conversation:
             self._conversation = line.session_id
             await self._host.remember(line.session_id)
-        if line.subtype == "api_retry" and line.error_status == 401:  # it would retry for three minutes
-            self._turn.end(failure=f"the model provider rejected {self._key_name}; put in a valid one")
-        if line.type == "result":
-            # No message is named by a process that fails before it reads ours, or by an older version.
-            is_unlabelled = not line.user_message_uuids and line.origin is None
-            if self._turn.uuid in (line.user_message_uuids or ()) or is_unlabelled:
-                self._turn.end(line.result or "", line.failure)
+
+    def _follow(self, line: claude_wire.Line, key: claude_key.Key) -> None:
+        turn = self._turn
+        turn.open_tools |= {block.id for block in line.blocks if block.type == "tool_use"}
+        turn.open_tools -= {block.tool_use_id for block in line.blocks if block.type == "tool_result"}
+        if line.type == "assistant":
+            turn.signs = replace(turn.signs, error=str(line.error)) if line.error else Signs()
+        if line.rate_limit_info and line.rate_limit_info.status == "rejected":
+            turn.signs = replace(turn.signs, rejected=True, resets_at=line.rate_limit_info.resets_at)
+        if line.subtype == "api_retry" and (
+            line.error_status == 401 or line.error == "authentication_failed"
+        ):
+            # It would retry for three minutes.
+            turn.end(AccountUnusable("login", f"the model provider rejected {key.name}; put in a valid one"))
+        # No message is named by a process that fails before it reads ours, or by an older version.
+        is_unlabelled = not line.user_message_uuids and line.origin is None
+        if line.type == "result" and (turn.uuid in (line.user_message_uuids or ()) or is_unlabelled):
+            turn.end(self._outcome(line))
+
+    def _outcome(self, result: claude_wire.Line) -> str | TurnFailed:
+        signs, answer = replace(self._turn.signs, status=result.api_error_status), result.result or ""
+        if not (result.failure or signs.error or is_only_a_limit(answer)):
+            return answer
+        self._turn.signs = signs
+        return TurnFailed(result.failure or answer)
 
     async def _let_exit(self, child: Child) -> None:
         """Between turns, closing its input lets Claude Code finish saving the conversation."""

@@ -11,6 +11,8 @@ from nexus.sandbox.bubblewrap import Program
 
 
 class Command:
+    is_live = False
+
     def __init__(self, host: Host) -> None:
         self._host = host
 

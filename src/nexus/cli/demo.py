@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 
 from nexus import paths
-from nexus.agents.claude import CREDENTIALS
+from nexus.agents import claude_key
 from nexus.cli.demo_show import Show, narrate
 from nexus.config import read_secret
 from nexus.paths import Exit, Fatal
@@ -79,11 +79,11 @@ def _copy(rig: Rig, source: Path) -> Repo:
 
 def _use_claude(rig: Rig) -> None:
     try:
-        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in CREDENTIALS}
+        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in claude_key.NAMES}
     except ValueError as error:
         raise Fatal(str(error), Exit.BAD_CONFIG) from None
     if not any(keys.values()):
-        raise Fatal(f"--agent claude needs {' or '.join(CREDENTIALS)} in the environment", Exit.BAD_CONFIG)
+        raise Fatal(f"--agent claude needs {' or '.join(keys)} in the environment", Exit.BAD_CONFIG)
     rig.env |= {name: value for name, value in keys.items() if value}
     rig.env |= {name: value for name, value in os.environ.items() if _NETWORK_SETTINGS.fullmatch(name)}
     if address := os.environ.get("ANTHROPIC_BASE_URL"):

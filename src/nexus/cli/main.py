@@ -1,10 +1,12 @@
 """The commands."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import TextIOWrapper
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,13 @@ import click
 import msgspec
 
 from nexus.cli import render
-from nexus.messages import AskRestart, AskSend, AskStatus, AskTree, TranscriptLine
+from nexus.messages import AskGc, AskRestart, AskResume, AskSend, AskStatus, AskStop, AskTree, TranscriptLine
 from nexus.paths import Exit, Fatal, StateFolder
 from nexus.remote import ask
 
 MAX_SEND_CHARACTERS = 65_536  # as for a comment on GitHub
 _FOLLOW_SECONDS = 0.2
+_GC_SECONDS = 3600
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -77,28 +80,33 @@ def workers(as_json: bool) -> None:
 @json_option
 def logs(name: str, follow: bool, as_json: bool) -> None:
     """Print a worker's transcript. Works with the daemon down."""
-    path = StateFolder().transcript(name)
+    path, older = StateFolder().transcript(name), StateFolder().older_transcript(name)
     if "/" in name or not path.exists():
         if all(worker["name"] != name for worker in ask(AskStatus())["workers"]):
             raise Fatal(f"there is no worker `{name}`; `nexus workers` lists them")
         while follow and not path.exists():
             time.sleep(_FOLLOW_SECONDS)
     with suppress(FileNotFoundError, KeyboardInterrupt):
-        for raw in _whole_lines(path, follow):
+        for raw in chain(_whole_lines(older, False) if older.exists() else (), _whole_lines(path, follow)):
             with suppress(msgspec.DecodeError):  # a line that a crash cut short
                 _show(msgspec.json.decode(raw, type=TranscriptLine), as_json, render.transcript_line)
 
 
 def _whole_lines(path: Path, follow: bool) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        line = b""
-        while (part := stream.readline()) or follow:
-            line += part
-            if line.endswith(b"\n"):
-                yield line
-                line = b""
-            elif follow:
-                time.sleep(_FOLLOW_SECONDS)
+    while True:
+        with path.open("rb") as stream:
+            line, is_last_look = b"", not follow
+            while (part := stream.readline()) or not is_last_look:
+                line += part
+                if line.endswith(b"\n"):
+                    yield line
+                    line = b""
+                elif follow:
+                    time.sleep(_FOLLOW_SECONDS)
+                    with suppress(FileNotFoundError):  # it is being rotated
+                        is_last_look = not os.path.samestat(path.stat(), os.fstat(stream.fileno()))
+        if not follow:
+            return
 
 
 @nexus.command(context_settings={"allow_interspersed_args": False})
@@ -110,6 +118,36 @@ def send(name: str, text: tuple[str, ...]) -> None:
     if not 0 < len(words.strip()) <= MAX_SEND_CHARACTERS:
         raise click.UsageError(f"TEXT must have 1 to {MAX_SEND_CHARACTERS} characters.")
     click.echo(f"Sent. The answer will be posted on {ask(AskSend(name, words))['thread']}.")
+
+
+@nexus.command()
+@click.argument("name", required=False)
+def stop(name: str | None) -> None:
+    """Stop one worker; with no NAME, stop all and latch STOP.
+
+    A worker's turn is ended, and its waiting requests are cancelled. With no NAME, every turn
+    is ended, and waiting requests stay in line until `nexus resume`.
+    """
+    ended = ask(AskStop(name))["ended"]
+    latched = " STOP is latched until `nexus resume`." if name is None else ""
+    click.echo(f"Stopped. Requests ended: {ended}.{latched}")
+
+
+@nexus.command()
+def resume() -> None:
+    """Lift STOP, and try paused agents again."""
+    answer = ask(AskResume())
+    click.echo("STOP is lifted." if answer["was_stopped"] else "STOP was not latched.")
+    if answer["was_paused"]:
+        click.echo("The paused agent is tried again now.")
+
+
+@nexus.command()
+@click.option("--yes", is_flag=True, help="Reclaim them, instead of only listing.")
+@json_option
+def gc(yes: bool, as_json: bool) -> None:
+    """Preview which workspaces can be reclaimed, and why the others stay."""
+    _show(ask(AskGc(yes), seconds=_GC_SECONDS), as_json, render.workspaces)
 
 
 @nexus.command()

@@ -27,13 +27,37 @@ def table(records: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
 def workers(listed: Sequence[dict[str, Any]]) -> str:
     if not listed:
         return "No workers yet."
-    return table(listed, ["name", "state", "waiting", "thread", "agent", "branch"])
+    shown = [
+        worker
+        | {
+            "state": " for ".join(filter(None, [worker["state"], worker["waits_for"]])),
+            "spent": _spent(worker),
+        }
+        for worker in listed
+    ]
+    return table(shown, ["name", "state", "waiting", "thread", "agent", "branch", "spent"])
+
+
+def workspaces(findings: Sequence[dict[str, Any]]) -> str:
+    if not findings:
+        return "No workspaces."
+    shown = [each | {"size": each["bytes"] and f"{each['bytes'] / 1e6:,.1f} MB"} for each in findings]
+    listing = table(shown, ["name", "thread", "size", "action", "reason"])
+    if any(each["action"] == "reclaim" for each in findings):
+        return f"{listing}\n\nNothing was removed. `nexus gc --yes` reclaims those now."
+    return listing
+
+
+def _spent(amounts: dict[str, Any]) -> str:
+    dollars, tokens = f"${amounts['usd']:,.2f}", f"{amounts['tokens']:,} tokens"
+    return dollars if not amounts["tokens"] else f"{dollars} and {tokens}" if amounts["usd"] else tokens
 
 
 def status(answer: dict[str, Any]) -> str:
     repos = answer["repos"]
     watching = ", ".join(repos) if 0 < len(repos) <= _MAX_NAMED_REPOS else f"{len(repos)} repos"
-    headline = f"nexus is {'ready' if answer['ready'] else 'starting'}, watching {watching}"
+    state = "stopped" if answer["stopped"] else "ready" if answer["ready"] else "starting"
+    headline = f"nexus is {state}, watching {watching}\nspent today (UTC): {_spent(answer['today'])}"
     problems = "".join(f"\nproblem: {problem}" for problem in answer["problems"])
     actors = table(answer["actors"], ["name", "state", "restarts"])
     return "\n\n".join([headline + problems, actors, workers(answer["workers"])])

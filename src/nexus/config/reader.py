@@ -7,7 +7,7 @@ It works on YAML's node tree and lets the schema decide each value's type, so a 
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from msgspec.structs import fields
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -32,6 +32,8 @@ class Reader:
 
     def _value(self, node: Node, kind: Any, path: str) -> Any:
         origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Union:  # with None, which stands for a key that is left out
+            return self._value(node, arguments[0], path)
         if origin is Annotated:
             value = self._value(node, arguments[0], path)
             try:
@@ -153,6 +155,8 @@ def _scalar(node: Node, kind: type, path: str) -> Any:
         raise _mistake(node, f'`{path}` is in curly quotes; use straight ones (") or none')
     if "\0" in text:
         raise _mistake(node, f"`{path}` holds a NUL character; remove it")
+    if path.endswith("_usd"):
+        text = text.strip("$")
     try:
         return _BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):

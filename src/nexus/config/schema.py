@@ -1,13 +1,15 @@
 """The keys of nexus.yml. A function in `Annotated` tidies a value, or raises ValueError with the fix."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
 from nexus.net.address import is_loopback
+from nexus.policy.budget import MICRO, Caps, Meter
 
 _LOGIN = "[A-Za-z0-9_-]+"
 _PASTED_ADDRESS = re.compile(r"^(?:https?://[^/]+/|github\.com/|git@[^:]+:)")
@@ -68,6 +70,15 @@ def _seconds(value: float) -> float:
     if not 0 <= value <= 86_400:
         raise ValueError("should be from 0 to 86400 seconds")
     return value
+
+
+def _within(least: float, most: float) -> Callable[[float], float]:
+    def check(value: float) -> float:
+        if not least <= value <= most:
+            raise ValueError(f"should be from {least:,} to {most:,}")
+        return value
+
+    return check
 
 
 def _no_bypass(value: str) -> str:
@@ -132,6 +143,7 @@ class GitHubConfig(Section, frozen=True):
     api_url: Annotated[str, _github_api_url] = "https://api.github.com"
     poll_seconds: Annotated[float, _seconds] = 1
     pace: bool = True
+    settle_seconds: Annotated[float, _within(1, 30)] = 10
 
 
 class AgentConfig(Section, frozen=True):
@@ -154,10 +166,32 @@ class SandboxConfig(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    refused: ClassVar = {"worker_usd": _UNSUPPORTED, "daily_usd": _UNSUPPORTED}
-
     workers: Annotated[int, _positive] = 8
+    worker_usd: Annotated[float, _within(0, 10**9)] | None = None
+    daily_usd: Annotated[float, _within(0, 10**9)] | None = None
+    worker_tokens: Annotated[int, _within(0, 10**15)] | None = None
+    daily_tokens: Annotated[int, _within(0, 10**15)] | None = None
+    turn_seconds: Annotated[float, _within(1, 604_800)] = 43_200
+    silence_seconds: Annotated[float, _within(1, 604_800)] = 900
     idle_seconds: Annotated[float, _seconds] = 300
+    keep_days: Annotated[float, _within(0, 36_500)] = 14
+    min_free_mb: Annotated[float, _within(0, 10**12)] | None = None
+    log_mb: Annotated[float, _within(0.01, 10_000)] = 10
+
+    @property
+    def log_bytes(self) -> int:
+        return int(self.log_mb * 10**6)
+
+    def caps(self, subscription: bool) -> dict[Meter, Caps]:
+        """A subscription is not billed by use, so it gets only the caps that are written down."""
+
+        def cap(given: float | None, usual: int) -> float:
+            return given if given is not None else math.inf if subscription else usual
+
+        return {
+            "usd": Caps(cap(self.worker_usd, 10) * MICRO, cap(self.daily_usd, 50) * MICRO),
+            "tokens": Caps(cap(self.worker_tokens, 2_000_000), cap(self.daily_tokens, 10_000_000)),
+        }
 
 
 class Config(Section, frozen=True):
@@ -169,3 +203,6 @@ class Config(Section, frozen=True):
     sandbox: SandboxConfig = SandboxConfig()
     redact: tuple[str, ...] = ()  # holds already: nothing is written to a public repo
     limits: Limits = Limits()
+
+    def agent_for(self, last_used: str) -> str:
+        return last_used if last_used in self.agents else self.agent

@@ -4,8 +4,9 @@ from urllib.parse import quote
 
 from nexus.github import payloads
 from nexus.github.auth import Token
-from nexus.github.client import AS_APP, Client, Listing
-from nexus.github.errors import Refused, Unavailable, Unreadable, ignoring_gone
+from nexus.github.client import AS_APP, Client
+from nexus.github.errors import Refused, Unauthorized, Unreadable, ignoring_gone
+from nexus.github.listing import Listing
 from nexus.github.payloads import AccessToken, App, Installation, Repository, User
 
 
@@ -15,7 +16,7 @@ async def mint(client: Client, installation: int) -> Token:
         minted = payloads.decode(response.body, AccessToken)
     except (Refused, Unreadable) as error:
         # Never the fault of the item that needed the token, so that item waits.
-        raise Unavailable(f"no token for installation {installation}: {error}") from None
+        raise Unauthorized(str(error)) from None
     return Token(minted.token, client.clock.now(), minted.expires_at.timestamp())
 
 

@@ -74,6 +74,7 @@ class Dated(Post, kw_only=True):
 class Issue(Dated, kw_only=True):
     number: Id
     title: str
+    state: str = "open"
     pull_request: dict[str, Any] | None = None
 
 

@@ -1,18 +1,16 @@
 """Reads within one repo."""
 
-from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import urlencode
 
-from nexus.github.client import Client, Listing
-from nexus.github.errors import Broken, Refused, Unreadable
-from nexus.github.payloads import Issue, IssueComment, Note, Pull, Repository, Review
+from nexus.github.client import Client
+from nexus.github.errors import Broken, Refused, Unreadable, ignoring_gone
+from nexus.github.listing import Feed, Listing, since_filter
+from nexus.github.payloads import Dated, Issue, IssueComment, Note, Pull, Repository, Review
 from nexus.model import Repo
 
 T = TypeVar("T")
-
-# Oldest-first would hide new items on a later page behind an unchanged first one.
-_NEWEST_FIRST = "sort=updated&direction=desc"
+D = TypeVar("D", bound=Dated)
 
 
 class RepoReader:
@@ -21,13 +19,16 @@ class RepoReader:
         self._repo = repo
 
     async def repository(self) -> Repository:
-        try:
-            found = await self._get("", Repository)
-        except Unreadable as error:
-            raise Broken(str(error)) from None  # nothing in the repo can go on without it
-        if found.id != self._repo.id:
-            raise Refused(404, f"{self._repo.name} is now another repo")
-        return found
+        """Under the name that it has now, even if another repo has taken the old one."""
+        for path in (f"/repos/{self._repo.name}", f"/repositories/{self._repo.id}"):
+            try:
+                with ignoring_gone():
+                    found = await self._client.get_again(self._repo.installation, path, Repository)
+                    if found.id == self._repo.id:
+                        return found
+            except Unreadable as error:
+                raise Broken(str(error)) from None  # nothing in the repo can go on without it
+        raise Refused(404, f"{self._repo.name} is gone, or the App may no longer see it")
 
     async def issue(self, number: int) -> Issue:
         return await self._get(f"/issues/{number}", Issue)
@@ -35,21 +36,21 @@ class RepoReader:
     async def pull(self, number: int) -> Pull:
         return await self._get(f"/pulls/{number}", Pull)
 
-    def issues(self) -> Listing[Issue]:
+    def issues(self) -> Feed[Issue]:
         """Pull requests too. Any comment or review moves its thread to the front."""
-        return self._list(f"/issues?state=all&{_NEWEST_FIRST}", Issue)
+        return self._feed("/issues?state=all", Issue)
 
-    def comments(self) -> Listing[IssueComment]:
-        return self._list(f"/issues/comments?{_NEWEST_FIRST}", IssueComment)
+    def comments(self) -> Feed[IssueComment]:
+        return self._feed("/issues/comments", IssueComment)
 
-    def notes(self) -> Listing[Note]:
-        return self._list(f"/pulls/comments?{_NEWEST_FIRST}", Note)
+    def notes(self) -> Feed[Note]:
+        return self._feed("/pulls/comments", Note)
 
     def issues_by(self, login: str) -> Listing[Issue]:
         return self._list(f"/issues?{urlencode({'state': 'all', 'creator': login})}", Issue)
 
     def comments_on(self, number: int, since: int = 0) -> Listing[IssueComment]:
-        query = f"?since={datetime.fromtimestamp(since, UTC):%Y-%m-%dT%H:%M:%SZ}" if since > 0 else ""
+        query = f"?{since_filter(since)}" if since > 0 else ""
         return self._list(f"/issues/{number}/comments{query}", IssueComment)
 
     def reviews_on(self, number: int) -> Listing[Review]:
@@ -63,6 +64,9 @@ class RepoReader:
 
     async def _get(self, path: str, shape: type[T]) -> T:
         return await self._client.get(self._repo.installation, f"/repos/{self._repo.name}{path}", shape)
+
+    def _feed(self, path: str, shape: type[D]) -> Feed[D]:
+        return Feed(self._client, self._repo.installation, f"/repos/{self._repo.name}{path}", shape)
 
     def _list(self, path: str, shape: type[T]) -> Listing[T]:
         return Listing(self._client, self._repo.installation, f"/repos/{self._repo.name}{path}", shape)

@@ -29,7 +29,7 @@ class RepoWriter:
         subject = reaction.subject
         if subject.kind is Kind.REVIEW:  # REST has no reactions on reviews
             variables = {"id": subject.node_id, "content": reaction.content.upper()}
-            await self._client.graphql(self._repo.installation, REACT, variables, Raw)
+            await self._client.graphql(self._repo.installation, REACT, variables, Raw, writes=True)
             return
         paths = {Kind.COMMENT: f"/issues/comments/{subject.id}", Kind.NOTE: f"/pulls/comments/{subject.id}"}
         path = paths.get(subject.kind, f"/issues/{number}")
@@ -51,7 +51,7 @@ class RepoWriter:
 
     async def _send(self, method: str, path: str, shape: type[T], /, **fields: object) -> T:
         response = await self._client.request(
-            self._repo.installation, method, f"/repos/{self._repo.name}{path}", fields
+            self._repo.installation, method, f"/repos/{self._repo.name}{path}", fields, writes=True
         )
         try:
             return payloads.decode(response.body, shape)

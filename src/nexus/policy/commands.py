@@ -1,35 +1,26 @@
 """What the operator's text asks for: commands, a mention, words for the agent."""
 
 import re
+from collections.abc import Collection
 
 from msgspec import Struct
 
 from nexus.policy import markdown
 
 # These count only alone on their line: "/status returns 500" is a request about a web page.
-ANSWERED = frozenset({"status", "help"})
+_ALONE = frozenset({"status", "help", "resume"})
+STOPS = frozenset({"stop", "stop all"})
+GRANTS = frozenset({"resume", "budget"})
+MAX_GRANT_DOLLARS = 10_000
 # Recognised, so that they get a plain refusal instead of reaching an agent as a request.
-RESERVED = frozenset(
-    {
-        "stop",
-        "resume",
-        "approve",
-        "reject",
-        "allow",
-        "budget",
-        "project",
-        "agent",
-        "model",
-        "review",
-        "verify",
-    }
-)
+RESERVED = frozenset({"approve", "reject", "allow", "project", "agent", "model", "review", "verify"})
 
 _COMMAND = re.compile(r"/(?P<name>[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
+_DOLLARS = re.compile(r"\$? ?([0-9]{1,9}(?:\.[0-9]{1,2})?|\.[0-9]{1,2}) ?(?:\$|usd|dollars?)?[.!]*", re.I)
 
 
 class Parsed(Struct, frozen=True):
-    commands: tuple[str, ...]
+    commands: tuple[str, ...]  # each a name, with its argument after a space if it has one
     text: str  # with `[quote N]` where each quote stood
     quotes: tuple[str, ...]
     mentions_bot: bool
@@ -71,8 +62,22 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
 
 
 def _command(line: str) -> str | None:
-    if found := _COMMAND.fullmatch(line):
-        name = found["name"].lower()
-        if name == "skip" or name in RESERVED or (name in ANSWERED and not found["rest"]):
-            return name
-    return None
+    found = _COMMAND.fullmatch(line)
+    if found is None:
+        return None
+    name, rest = found["name"].lower(), found["rest"] or ""
+    if name == "stop":
+        return "stop all" if re.match(r"all\b", rest, re.I) else "stop"
+    if name == "budget":
+        amount = _DOLLARS.fullmatch(rest)
+        return f"budget {amount[1]}" if amount and 0 < float(amount[1]) <= MAX_GRANT_DOLLARS else "budget"
+    return name if name == "skip" or name in RESERVED or (name in _ALONE and not rest) else None
+
+
+def name_of(command: str) -> str:
+    return command.partition(" ")[0]
+
+
+def only_steers(parsed: Parsed, names: Collection[str]) -> bool:
+    """Whether the text is nothing but commands with those names."""
+    return bool(parsed.commands) and not parsed.text and all(name_of(c) in names for c in parsed.commands)

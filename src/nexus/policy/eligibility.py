@@ -1,10 +1,11 @@
 """Which candidates become directives. The rules are numbered as in docs/using.md."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nexus import texts
 from nexus.model import Candidate, Data, Identity, Kind, Repo, Request
@@ -62,13 +63,26 @@ def withdrawn(evidence: Evidence, who: Identity) -> bool:
 
 
 def judge(
-    parts: Sequence[tuple[Candidate, Evidence]], who: Identity, repo: Repo, unit_admitted: bool = False
+    parts: Sequence[tuple[Candidate, Evidence]],
+    who: Identity,
+    repo: Repo,
+    unit_admitted: bool = False,
+    thread_in_use: bool = False,
 ) -> Ruling:
     """Rule on one unit: a single text, or a review followed by its notes.
 
     `unit_admitted` says that other parts of it were admitted earlier, which settles rule 5.
+    `thread_in_use` says that nexus has taken a request there, so steering it needs no mention.
     """
-    addressed = unit_admitted or any(_is_addressed(*part, who, repo) for part in parts)
+
+    def any_addressed(some: Sequence[tuple[Candidate, Evidence]]) -> bool:
+        return unit_admitted or any(
+            _is_addressed(candidate, evidence, who, repo)
+            or (thread_in_use and _only(evidence, who, {"stop", *commands.GRANTS}))
+            for candidate, evidence in some
+        )
+
+    addressed = any_addressed(parts)
     verdicts = [_judge_part(*part, who, repo, addressed) for part in parts]
     head = verdicts[0]
     if head.candidate.subject.kind is Kind.REVIEW and head.outcome != "admitted":
@@ -78,7 +92,7 @@ def judge(
 
     admitted = [part for part, verdict in zip(parts, verdicts, strict=True) if verdict.outcome == "admitted"]
     request = _request(admitted, who)
-    if not (unit_admitted or any(_is_addressed(*part, who, repo) for part in admitted)):
+    if not any_addressed(admitted):
         reason = "not addressed to the bot"  # the only mention was in a part that was turned down
     elif not (request.text or request.commands):
         reason = "empty"
@@ -86,6 +100,16 @@ def judge(
         return Ruling(tuple(verdicts), request)
     ignored = (Verdict(v.candidate, "ignored", reason) if v.outcome == "admitted" else v for v in verdicts)
     return Ruling(tuple(ignored), None)
+
+
+def stop_request(
+    candidate: Candidate, evidence: Evidence, who: Identity, repo: Repo, thread_in_use: bool
+) -> Request | None:
+    """The request, if it holds a stop that counts. No reaction by others blocks that."""
+    own = tuple(account for account in evidence.rockets if account.id == who.operator_id)
+    unmarked = replace(evidence, eyes=(), rockets=own)
+    request = judge([(candidate, unmarked)], who, repo, thread_in_use=thread_in_use).request
+    return request if request and commands.STOPS.intersection(request.commands) else None
 
 
 def _judge_part(
@@ -115,11 +139,15 @@ def _judge_part(
         reason = texts.RENAMED_BY_OTHER.format(login=renamer.login)
     elif not evidence.history_complete:
         reason = texts.EDITS_UNKNOWN
-    elif _first_other(evidence.eyes, who) or evidence.rockets:
+    elif (_first_other(evidence.eyes, who) or evidence.rockets) and not _only(evidence, who, {"stop"}):
         reason = texts.MARKED_BY_OTHER.format(emoji="🚀" if evidence.rockets else "👀")
     else:
         return Verdict(candidate, "admitted")
     return Verdict(candidate, "refused", reason)
+
+
+def _only(evidence: Evidence, who: Identity, names: Collection[str]) -> bool:
+    return "/" in evidence.body and commands.only_steers(commands.parse(evidence.body, who.bot_slug), names)
 
 
 def _first_other(accounts: Sequence[Account], who: Identity) -> Account | None:
@@ -178,4 +206,5 @@ def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Requ
         # GitHub shows nothing for a review without a summary, so there is nowhere to react.
         subjects=tuple(c.subject for c, e in parts if c.subject.kind is not Kind.REVIEW or e.body.strip()),
         url=parts[0][0].url if parts else None,
+        written=max((c.moment(e.edited_at) for c, e in parts), default=(0, 0, 0)),
     )

@@ -114,6 +114,18 @@ def sealed(text: str) -> str:
     return f"{text}\n{tokens[-1].markup}" if tokens[-1].type == "fence" else text
 
 
+def take_part(text: str, size: int) -> tuple[str, str]:
+    """At most `size` characters, sealed, and the rest. A code block that is split goes on in the rest."""
+    if len(text) <= size:
+        return sealed(text), ""
+    ends = (text.rfind(gap, size // 2, size) for gap in ("\n\n", "\n", " "))
+    end = next((end for end in ends if end > 0), size)
+    part, rest = text[:end], text[end + (text[end] in " \n") :]
+    last = _BLOCKS.parse(f"{part}\n\nafter")[-1]
+    reopened = f"{last.markup}{last.info[:30]}\n" if last.type == "fence" else ""
+    return sealed(part), reopened + rest
+
+
 def code_block(text: str) -> str:
     ticks = _longer_ticks(text, 3)
     return f"{ticks}\n{text}\n{ticks}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Data, Directive, Request
+from nexus.model import Data, Directive
 from nexus.policy.markdown import without_invisible
 
 MAX_BLOCK_BYTES = 16_000
@@ -35,9 +35,13 @@ def fence(data: Data, delimiter: str) -> str:
 
 
 def build(
-    setting: Setting, data: Sequence[Data], directive: Directive, failed: Sequence[Request], delimiter: str
+    setting: Setting,
+    data: Sequence[Data],
+    directive: Directive,
+    unfinished: Sequence[Directive],
+    delimiter: str,
 ) -> str:
-    """`data` runs oldest first. `failed` holds the requests that "try again" may refer to.
+    """`data` runs oldest first. `unfinished` holds the requests that "try again" may refer to.
 
     `delimiter` must be new and random, so that no data can hold it.
     """
@@ -51,9 +55,10 @@ def build(
         policy=texts.CONTENT_POLICY,
         delimiter=delimiter,
     )
-    data = [*data, *(item for request in (*failed, directive.request) for item in request.data)]
+    data = [*data, *(item for each in (*unfinished, directive) for item in each.request.data)]
     parts = [header, *_within_limit([fence(item, delimiter) for item in data])]
-    parts += [f"{texts.UNFINISHED}\n\n{request.text}" for request in failed]
+    for earlier in unfinished:
+        parts += [texts.WAS_STOPPED if earlier.was_stopped else texts.UNFINISHED, earlier.request.text]
     if directive.attempts:
         parts.append(texts.CUT_OFF)
     return "\n\n".join([*parts, texts.OPERATOR_SAYS, directive.request.text])

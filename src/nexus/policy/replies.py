@@ -3,14 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Comment, PullRequest, Write, WriteState
-from nexus.policy.markdown import code_block, code_span, sealed
+from nexus.model import Comment, Directive, Pause, PullRequest, Write, WriteState
+from nexus.policy.markdown import code_block, code_span, take_part
+from nexus.policy.redaction import without_secrets
 
-MAX_BODY_CHARACTERS = 60_000  # GitHub takes 65,536; the rest is room for findings and the marker
+MAX_BODY_CHARACTERS = 60_000  # GitHub takes 65,536; the rest is room for the marker and a notice's words
+_PART_CHARACTERS = 56_000  # and for findings
+_MAX_PARTS = 4
+_MAX_CAUSE_CHARACTERS = 4000
+_MAX_LINKS = 30
 _MAX_FINDINGS = 8
 _MAX_DETAIL_CHARACTERS = 400
 _MAX_STATUS_ROWS = 50
@@ -24,6 +30,9 @@ class WorkerStatus(Struct, frozen=True):
     agent: str
     branch: str | None
     waiting: int
+    waits_for: str | None
+    usd: float
+    tokens: int
 
 
 class Leftovers(Struct, frozen=True):
@@ -35,7 +44,33 @@ class Leftovers(Struct, frozen=True):
 
 
 def failure(cause: str) -> str:
-    return texts.TURN_FAILED.format(cause=code_block(cause))
+    return texts.TURN_FAILED.format(cause=code_block(without_secrets(cause)[:_MAX_CAUSE_CHARACTERS]))
+
+
+def when(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def pause(paused: Pause) -> str:
+    template = texts.LIMIT_PAUSE if paused.kind == "limit" else texts.LOGIN_PAUSE
+    return template.format(agent=paused.agent, cause=_detail(paused.cause), until=when(paused.until))
+
+
+def pause_in_short(paused: Pause) -> str:
+    return texts.PAUSED.format(agent=paused.agent, until=when(paused.until), cause=paused.cause)
+
+
+def stopped(worker: str, ended: Sequence[Directive], checked: Sequence[str], latched: bool) -> str:
+    def links(directives: Sequence[Directive]) -> str:
+        urls = [directive.request.url or texts.FROM_TERMINAL for directive in directives]
+        return ", ".join(urls[:_MAX_LINKS]) + (", …" if len(urls) > _MAX_LINKS else "")
+
+    begun, unbegun = [d for d in ended if d.attempts], [d for d in ended if not d.attempts]
+    parts = [texts.STOPPED]
+    parts += [texts.STOPPED_TURN.format(links=links(begun))] if begun else []
+    parts += [texts.NEVER_RUN.format(links=links(unbegun))] if unbegun else []
+    parts += [texts.STOP_STANDS] if latched else []
+    return "\n\n".join([" ".join(parts), *_footer(worker, checked)])
 
 
 def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
@@ -65,23 +100,43 @@ def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
     return lines
 
 
-def answer(worker: str, text: str, checked: Sequence[str]) -> str:
-    text = _LONG_FENCE.sub(r"\1", text).strip() or texts.NO_ANSWER
-    parts = [sealed(text[:MAX_BODY_CHARACTERS])]
-    if len(text) > MAX_BODY_CHARACTERS:
-        parts.append(texts.ANSWER_CUT.format(worker=worker))
-    if checked:
-        parts.append(texts.FINDINGS.format(worker=worker) + "\n".join(f"- {line}" for line in checked))
-    return "\n\n".join(parts)
+def split(text: str) -> tuple[list[str], bool]:
+    """An answer as parts that each fit a comment, and whether some of it is left out."""
+    parts: list[str] = []
+    rest = _LONG_FENCE.sub(r"\1", text).strip() or texts.NO_ANSWER
+    while rest and len(parts) < _MAX_PARTS:
+        part, rest = take_part(rest, _PART_CHARACTERS)
+        parts.append(part)
+    if len(parts) > 1:
+        parts = [f"{part}\n\n{texts.PART.format(number=n, of=len(parts))}" for n, part in enumerate(parts, 1)]
+    return parts, bool(rest)
 
 
-def status(workers: Sequence[WorkerStatus]) -> str:
+def answer(worker: str, parts: Sequence[str], checked: Sequence[str]) -> list[str]:
+    return [*parts[:-1], "\n\n".join([parts[-1], *_footer(worker, checked)])]
+
+
+def status(workers: Sequence[WorkerStatus], spent: str, problems: Sequence[str]) -> str:
     counts = Counter(worker.state for worker in workers)
     summary = texts.STATUS.format(working=counts["working"], waiting=counts["waiting"], idle=counts["idle"])
     busy = [worker for worker in workers if worker.state != "idle"][:_MAX_STATUS_ROWS]
-    rows = [f"| {worker.name} | {worker.state} | `{worker.thread}` |" for worker in busy]
-    return "\n".join([summary, "", texts.STATUS_TABLE, *rows]) if rows else summary
+    rows = [
+        f"| {w.name} | {w.state}{f' for {w.waits_for}' if w.waits_for else ''} | `{w.thread}` |" for w in busy
+    ]
+    blocks = [
+        summary,
+        "\n".join([texts.STATUS_TABLE, *rows]) if rows else "",
+        texts.SPENT_TODAY.format(spent=spent),
+        "\n".join(f"- {_detail(problem)}" for problem in problems[:_MAX_FINDINGS]),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _footer(worker: str, checked: Sequence[str]) -> list[str]:
+    lines = "\n".join(f"- {line}" for line in checked)
+    return [texts.FINDINGS.format(worker=worker) + lines] if checked else []
 
 
 def _detail(text: str) -> str:
+    text = without_secrets(text)
     return code_span(text if len(text) <= _MAX_DETAIL_CHARACTERS else f"{text[:_MAX_DETAIL_CHARACTERS]}…")

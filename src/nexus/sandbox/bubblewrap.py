@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from nexus.net.server import Handler, serve_http
 from nexus.sandbox import mounts
-from nexus.sandbox.process import MAX_OUTPUT_BYTES, Child, Finished, spawn
+from nexus.sandbox.process import IF_DAEMON_LIVES, MAX_OUTPUT_BYTES, Child, Finished, spawn
 from nexus.supervision import background
 
 WORKSPACE = "/nexus/workspace"
@@ -77,7 +77,7 @@ class Sandbox:
     ) -> Finished:
         """Run `program` to its end, with no gateway."""
         argv, env = await anyio.to_thread.run_sync(self._prepare, program)
-        async with spawn([*argv, *program.argv], env) as child:
+        async with spawn([*argv, *IF_DAEMON_LIVES, *program.argv], env) as child:
             return await child.communicate(stdin, into, limit)
 
     @asynccontextmanager

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterable
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, mkdtemp
 from typing import IO
 
 import anyio
 
+from nexus.policy.keeping import Holdings
 from nexus.policy.replies import Leftovers
 from nexus.sandbox.bubblewrap import MIRROR, Program, Sandbox, SandboxError
 from nexus.sandbox.git import BareRepo, GitError, settings_env
@@ -22,6 +23,7 @@ _REFRESH = (
     f"git fetch --quiet --prune {MIRROR} '+refs/heads/*:refs/remotes/origin/*' '+refs/tags/*:refs/tags/*'"
     " '+refs/pull/*/head:refs/remotes/pull/*'"
 )
+_UNLOCK = "find .git -path .git/objects -prune -o -name '*.lock' -type f -exec rm -f {} + || true"
 # It begins by emptying the folder, since a crash may have cut off an earlier attempt.
 _CREATE = f"""
 find . -mindepth 1 -delete
@@ -36,6 +38,16 @@ changes=$(git status --porcelain)
 printf %s "$changes" | grep -c '' || true
 git log --ignore-missing --format='%h %s' -n {_MAX_LISTED_COMMITS} --stdin HEAD --branches --
 """
+_HOLDINGS = """
+export GIT_OPTIONAL_LOCKS=0
+status=$(git status --porcelain --untracked-files=normal --ignored --ignore-submodules=none)
+trees=$(git worktree list --porcelain)
+hidden=$(git ls-files -v)
+git rev-list --count --ignore-missing --stdin '--exclude=refs/remotes/*' --all
+{ printf '%s\\n' "$status" | grep -v '^!! '; printf '%s\\n' "$hidden" | grep '^[a-zS] '; } | grep -c . || true
+printf %s "$status" | grep -c '^!! ' || true
+printf %s "$trees" | grep -c '^worktree '
+"""
 
 
 class Clone:
@@ -43,18 +55,37 @@ class Clone:
         self._sandbox = sandbox
         self._mirror = mirror
         self._outgoing = outgoing
+        self._unfinished = anyio.Path(sandbox.workspace.with_name("cloning"))
 
     async def create(self, branch: str, start: str | None) -> None:
         """`start` is None in a repo with no commits."""
+        if await self.exists():  # not made by this state folder's nexus, so it is only moved aside
+            folder = self._sandbox.workspace
+            await anyio.to_thread.run_sync(lambda: folder.rename(mkdtemp("", "found-", folder.parent)))
+        await self._unfinished.touch()
         await self._shell(_CREATE, branch, start or "")
 
-    async def exists(self) -> bool:
-        """The operator may have deleted it to free the disk."""
-        folder = anyio.Path(self._sandbox.workspace)
-        return await folder.exists() and bool(await anyio.to_thread.run_sync(os.listdir, folder))
+    async def accept(self) -> None:
+        """Once the store knows of it. Until then, a crash has it made again."""
+        await self._unfinished.unlink(missing_ok=True)
 
-    async def refresh(self) -> None:
-        await self._shell(_REFRESH)
+    async def exists(self) -> bool:
+        """It may have been reclaimed, or deleted by the operator."""
+        folder = anyio.Path(self._sandbox.workspace)
+        if await self._unfinished.exists() or not await folder.exists():
+            return False
+        await folder.chmod(0o700)  # the worker may have locked itself out
+        return bool(await anyio.to_thread.run_sync(os.listdir, folder))
+
+    async def refresh(self, unlock: bool) -> None:
+        """With `unlock`, first remove the locks of a git that was killed."""
+        await self._shell(f"{_UNLOCK}\n{_REFRESH}" if unlock else _REFRESH)
+
+    async def holdings(self, published: Iterable[str]) -> Holdings:
+        counts = (await self._shell(_HOLDINGS, stdin=await self._known(published))).split()
+        if len(counts) != len(Holdings.__struct_fields__) or not all(map(str.isdecimal, counts)):
+            raise SandboxError("git's report on the clone cannot be read")
+        return Holdings(*map(int, counts))
 
     async def export_head(self) -> str:
         """Copy the committed HEAD into the daemon's outgoing repo, and return its id."""

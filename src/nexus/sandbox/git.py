@@ -12,7 +12,7 @@ import anyio
 from msgspec import Struct
 
 from nexus.net.address import is_loopback
-from nexus.sandbox.process import Finished, spawn
+from nexus.sandbox.process import IF_DAEMON_LIVES, Finished, spawn
 
 _PASSED_ON = re.compile(r"PATH|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)|(?i:(https?|all|no)_proxy)")
 _SETTINGS = {
@@ -21,12 +21,14 @@ _SETTINGS = {
     "maintenance.autoDetach": "false",
     "http.followRedirects": "false",
     "http.lowSpeedLimit": "1",
-    "http.lowSpeedTime": "120",
+    "http.lowSpeedTime": "60",
 }
+# No sandbox: it only ends git and all its helpers when the daemon dies.
+_TIED_TO_DAEMON = ("bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--die-with-parent", *IF_DAEMON_LIVES)
 _TEMPORARY = re.compile(
     r"(returned error:|HTTP) (5\d\d|429|408)|Could not resolve|Failed to connect|Couldn't connect"
     r"|timed out|too slow|Connection reset|Empty reply|early EOF|(Recv|Send) failure|transfer closed"
-    r"|TLS connection was|Internal Server Error"
+    r"|TLS connection was|Internal Server Error|remote end hung up|unexpected disconnect|suspended"
 )
 _UNAUTHORIZED = re.compile("could not read Username|Authentication failed|returned error: 401")
 
@@ -63,6 +65,16 @@ class BareRepo:
                 await anyio.Path(draft, "objects/info/alternates").write_text(f"{objects}\n")
             await anyio.Path(draft).rename(path)
 
+    async def clear_debris(self) -> None:
+        """What a git that was killed leaves behind. No other git may be writing here."""
+
+        def clear() -> None:
+            for pattern in ("*.lock", "gc.pid", "refs/**/*.lock", "objects/*/*.lock", "objects/pack/tmp_*"):
+                for path in list(self.path.glob(pattern)):
+                    path.unlink(missing_ok=True)
+
+        await anyio.to_thread.run_sync(clear)
+
     async def branches(self) -> dict[str, str]:
         """Each branch's commit, by name."""
         listing = await self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
@@ -81,6 +93,7 @@ class BareRepo:
 
     async def take_pack(self, pack: IO[bytes], commit: str) -> None:
         """`--strict` rejects malformed objects and broken links, which fetching a bundle lets in."""
+        await self.clear_debris()
         await self.git("index-pack", "--strict", "--stdin", stdin=pack)
         await self.git("update-ref", f"refs/outgoing/{commit}", commit)
 
@@ -107,11 +120,13 @@ class BareRepo:
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0", **settings_env(settings)}
         if remote and is_loopback(remote.url):
             env["no_proxy"] = "*"
+        can_take_long = remote is not None or stdin is not None
+        argv = [*(_TIED_TO_DAEMON if can_take_long else ()), "git", f"--git-dir={self.path}", *arguments]
         try:
-            async with spawn(["git", f"--git-dir={self.path}", *arguments], env, stdin) as child:
+            async with spawn(argv, env, stdin) as child:
                 return await child.communicate()
         except FileNotFoundError:
-            raise GitError("git is not installed") from None
+            raise GitError(f"{argv[0]} is not installed") from None
 
 
 def settings_env(settings: dict[str, str]) -> dict[str, str]:
@@ -127,6 +142,7 @@ class Mirrors:
 
     def __init__(self) -> None:
         self._locks: defaultdict[Path, anyio.Lock] = defaultdict(anyio.Lock)
+        self._left_clean: set[Path] = set()
 
     async def update(self, mirror: BareRepo, remote: Remote, pull: int | None = None) -> None:
         refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
@@ -134,6 +150,10 @@ class Mirrors:
             refs.append(f"+refs/pull/{pull}/head:refs/pull/{pull}/head")
         async with self._locks[mirror.path]:
             await mirror.create()
+            if mirror.path not in self._left_clean:
+                await mirror.clear_debris()
+            self._left_clean.discard(mirror.path)
             await mirror.git(
                 "fetch", "--quiet", "--prune", "--no-write-fetch-head", remote.url, *refs, remote=remote
             )
+            self._left_clean.add(mirror.path)

@@ -17,6 +17,10 @@ MAX_OUTPUT_BYTES = 16 * 2**20
 _STDERR_TAIL_BYTES = 2000
 _TERM_SECONDS = 1
 
+# For under bwrap's --die-with-parent, which misses a daemon that died before bwrap had started:
+# the write then meets a closed pipe.
+IF_DAEMON_LIVES = ("/bin/sh", "-c", 'echo >&2 && exec "$@"', "sh")
+
 
 class Finished(Struct, frozen=True):
     code: int
@@ -50,10 +54,15 @@ class Child:
                 if close:
                     await stdin.aclose()
 
+    @property
+    def stderr(self) -> str:
+        """The end of it, so far."""
+        return self._stderr.decode(errors="replace").strip()
+
     async def wait(self) -> Finished:
         code = await self._process.wait()
         await self._stderr_closed.wait()
-        return Finished(code, b"", self._stderr.decode(errors="replace").strip())
+        return Finished(code, b"", self.stderr)
 
     async def communicate(
         self, stdin: bytes = b"", into: IO[bytes] | None = None, limit: int = MAX_OUTPUT_BYTES
@@ -102,7 +111,7 @@ async def spawn(
 
 async def _end(process: Process) -> None:
     if process.returncode is None:
-        # The whole group, and SIGTERM first, so that git removes its lock files.
+        # The whole group, and SIGTERM first, so that git can remove its lock files.
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGTERM)
     with anyio.move_on_after(_TERM_SECONDS):

@@ -1,5 +1,6 @@
 """The stand-in's GraphQL: real parsing, validation and execution, over a part of GitHub's schema."""
 
+import time
 from collections.abc import Callable
 from functools import lru_cache
 from importlib.resources import files
@@ -28,15 +29,16 @@ def _checked(query: str) -> DocumentNode:
 
 
 def execute(world: World, installation: Installation, query: str, variables: Json | None) -> Json:
-    def find(node_id: str) -> Post:
+    def find(node_id: str, lag: float = 0) -> Post:
         post = world.nodes.get(node_id)
-        if post is None or not post.is_visible or post.repo.installation is not installation:
+        is_there = post and post.is_visible and post.born <= time.monotonic() - lag
+        if post is None or not is_there or post.repo.installation is not installation:
             raise _error("NOT_FOUND", f"Could not resolve to a node with the global id of '{node_id}'")
         return post
 
     def node_or_error(node_id: str) -> Json | GraphQLError:
         try:
-            return _node(find(node_id))
+            return _node(find(node_id, world.lag()))
         except GraphQLError as error:
             return error
 

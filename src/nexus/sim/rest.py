@@ -1,6 +1,7 @@
 """The stand-in's REST routes within a repo."""
 
 import re
+import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar
@@ -13,6 +14,7 @@ from nexus.sim.world import Post, PostKind, Repo, World
 T = TypeVar("T")
 
 _MAX_BODY_CHARACTERS = 65_536
+_MAX_DEPTH = 30_000
 
 
 class ApiError(Exception):
@@ -33,6 +35,8 @@ def paged(
     request: Request, url: str, items: Sequence[T], render: Callable[[T], Json], key: str = ""
 ) -> Reply:
     size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
+    if (page - 1) * size >= _MAX_DEPTH:
+        raise _invalid("Pagination is limited for this resource")
     shown = [render(item) for item in items[(page - 1) * size : page * size]]
     reply = Reply.of({"total_count": len(items), key: shown} if key else shown)
     if page * size < len(items):
@@ -50,6 +54,7 @@ class RepoCall:
         self._query = request.query
         self._repo = repo
         self._url = url  # as `Link` headers give it
+        self._horizon = time.monotonic() - (world.lag() if request.method == "GET" else 0)
 
     def answer(self, path: str) -> Reply:
         bodies = self._bodies
@@ -100,6 +105,7 @@ class RepoCall:
         raise not_found()
 
     def _list(self, posts: list[Post], render: Callable[[Post], Json]) -> Reply:
+        posts = [post for post in posts if post.born <= self._horizon]
         if "since" in self._query:
             since = datetime.fromisoformat(self._query["since"]).timestamp()
             posts = [post for post in posts if post.updated_at + self._world.since_is_inclusive > since]
@@ -130,7 +136,7 @@ class RepoCall:
         return head is None or (not pull.from_fork and head == f"{self._repo.owner.login}:{pull.head}")
 
     def _thread(self, number: int) -> Post:
-        if number not in self._repo.threads:
+        if number not in self._repo.threads or self._repo.threads[number].born > self._horizon:
             raise not_found()
         if self._repo.threads[number].node_id not in self._world.nodes:
             raise ApiError(410, "This issue was deleted")

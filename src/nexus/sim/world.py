@@ -72,6 +72,7 @@ class Post:
     created_at: int
     updated_at: int
     via_app: str | None = None
+    born: float = field(default_factory=time.monotonic)
     edits: list[Edit] = field(default_factory=list)
     reactions: list[tuple[Account, str]] = field(default_factory=list)
     # Issues and pull requests.
@@ -124,6 +125,7 @@ class World:
         # What GitHub does not document, and a client must cope with either way.
         self.since_is_inclusive = True
         self.submitting_touches_notes = True
+        self.lag: Callable[[], float] = lambda: 0  # how many seconds of new posts the next read misses
 
         self.accounts: dict[str, Account] = {}
         self.installations: dict[int, Installation] = {}
@@ -250,6 +252,10 @@ class World:
         is_new = (account, content) not in post.reactions
         post.reactions += [(account, content)] * is_new
         return is_new
+
+    @_locked
+    def close(self, thread: Post) -> None:
+        thread.state, thread.updated_at = "closed", self.now()
 
     @_locked
     def delete(self, post: Post) -> None:

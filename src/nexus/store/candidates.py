@@ -7,10 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from nexus.messages import CandidateFound
-from nexus.model import Candidate, Kind, Thread
+from nexus.model import Candidate, Thread
 from nexus.store.database import Transaction, to_json
 
-_KIND_ORDER = list(Kind)
 # All of a worker's threads share one lane, named by its first, so that its directives keep their order.
 _PENDING = """SELECT candidates.*, coalesce(workers.number, candidates.number) AS lane
     FROM candidates LEFT JOIN threads USING (repo_id, number) LEFT JOIN workers ON workers.name = worker
@@ -42,6 +41,18 @@ def lanes_pending(tx: Transaction) -> list[Thread]:
     return [Thread(*row) for row in tx.rows(f"SELECT DISTINCT repo_id, lane FROM ({_PENDING})")]
 
 
+def hurried(tx: Transaction) -> list[Candidate]:
+    """The pending ones that may be a stop, and have not been looked at ahead of the queue yet."""
+    return _in_order(tx.rows("SELECT * FROM candidates WHERE state = 'pending' AND candidate ->> 'may_stop'"))
+
+
+def end_hurry(tx: Transaction, candidate: Candidate) -> bool:
+    """False if its turn in the queue has come first, or it was edited."""
+    sql = """UPDATE candidates SET candidate = json_remove(candidate, '$.may_stop')
+        WHERE node_id = ? AND digest = ? AND state = 'pending' AND candidate ->> 'may_stop' RETURNING 1"""
+    return bool(tx.rows(sql, candidate.subject.node_id, candidate.digest))
+
+
 def next_unit(tx: Transaction, lane: Thread) -> tuple[list[Candidate], bool]:
     """The open parts of the lane's oldest pending unit, and whether other parts were admitted before."""
     rows = tx.rows(f"SELECT * FROM ({_PENDING}) WHERE repo_id = ? AND lane = ?", lane.repo_id, lane.number)
@@ -70,4 +81,4 @@ def _in_order(rows: Iterable[Row]) -> list[Candidate]:
         replace(msgspec.json.decode(row["candidate"], type=Candidate), was_refused=row["state"] == "refused")
         for row in rows
     )
-    return sorted(found, key=lambda c: (c.published, _KIND_ORDER.index(c.subject.kind), c.subject.id))
+    return sorted(found, key=Candidate.moment)

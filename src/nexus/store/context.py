@@ -40,14 +40,13 @@ def withheld(tx: Transaction, node_ids: Sequence[str]) -> set[str]:
 
 def for_turn(tx: Transaction, directive: Directive, whole: bool) -> list[Data]:
     """What the worker has not seen; or, for a new conversation, the `whole` of it."""
-    rows = tx.rows(
-        f"""SELECT source, text FROM context WHERE {_OF_WORKER} AND (?3 OR NOT (shown
-            OR EXISTS (SELECT 1 FROM candidates WHERE node_id = context.node_id AND state = 'admitted')
-            OR EXISTS (SELECT 1 FROM outbox WHERE node_id = context.node_id AND coalesce(worker, ?1) = ?1)
-        )) ORDER BY id""",
-        *(directive.worker, directive.id, whole),
+    unseen = """NOT shown
+        AND NOT EXISTS (SELECT 1 FROM candidates WHERE node_id = context.node_id AND state = 'admitted')
+        AND NOT EXISTS (SELECT 1 FROM outbox WHERE node_id = context.node_id AND coalesce(worker, ?1) = ?1)"""
+    sql = (
+        f"SELECT source, text FROM context WHERE {_OF_WORKER} AND {'true' if whole else unseen} ORDER BY +id"
     )
-    return [Data(*row) for row in rows]
+    return [Data(*row) for row in tx.rows(sql, directive.worker, directive.id)]
 
 
 def mark_shown(tx: Transaction, directive: Directive) -> None:

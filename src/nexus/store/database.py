@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
 import msgspec
 
+from nexus.disk import Disk
 from nexus.logs import timestamp
 from nexus.messages import Announcement, EventRecorded
 from nexus.paths import Fatal
@@ -45,7 +47,8 @@ class Transaction:
 
 
 class Store:
-    def __init__(self, path: Path, deliver: Callable[[Announcement], None]) -> None:
+    def __init__(self, path: Path, deliver: Callable[[Announcement], None], disk: Disk) -> None:
+        self._disk = disk
         self._deliver = deliver
         self._one_at_a_time = anyio.CapacityLimiter(1)
         self._changed = anyio.Event()
@@ -64,15 +67,19 @@ class Store:
     async def run(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `query` as one transaction. Once begun it finishes, even if the caller is cancelled."""
-        transaction = Transaction(self._connection)
+        """Run `query` as one transaction. Once begun it finishes, even if the caller is cancelled.
 
-        def transact() -> T:
+        On a full disk it waits, and runs again.
+        """
+
+        def transact() -> tuple[Transaction, T]:
+            transaction = Transaction(self._connection)
             with self._connection:
                 self._connection.execute("BEGIN")
-                return query(transaction, *args, **kwargs)
+                return transaction, query(transaction, *args, **kwargs)
 
-        result = await anyio.to_thread.run_sync(transact, limiter=self._one_at_a_time)
+        attempt = partial(anyio.to_thread.run_sync, transact, limiter=self._one_at_a_time)
+        transaction, result = await self._disk.when_there_is_room(attempt)
         for message in transaction.announcements:
             self._deliver(message)
         if transaction.announcements:

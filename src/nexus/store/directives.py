@@ -1,5 +1,6 @@
-"""The inbox: admitted, waiting, running, then done, failed or cancelled."""
+"""The inbox: admitted, waiting, running, then done, failed or cancelled. A turn can go back to waiting."""
 
+from collections.abc import Sequence
 from sqlite3 import Row
 from typing import Literal
 
@@ -10,18 +11,33 @@ from nexus.model import Comment, Directive, Reaction, Request, Thread
 from nexus.store import outbox, repos
 from nexus.store.database import Transaction, to_json
 
+_OPEN = "state IN ('admitted', 'waiting', 'running')"
+
 
 def _directive(row: Row) -> Directive:
-    request = msgspec.json.decode(row["request"], type=Request)
-    thread = Thread(row["repo_id"], row["number"])
-    return Directive(row["id"], thread, request, row["worker"], row["attempts"], bool(row["waited"]))
+    return Directive(
+        id=row["id"],
+        thread=Thread(row["repo_id"], row["number"]),
+        request=msgspec.json.decode(row["request"], type=Request),
+        worker=row["worker"],
+        attempts=row["attempts"],
+        waited=bool(row["waited"]),
+        retries=row["retries"],
+        hold=row["hold"],
+        afresh=bool(row["afresh"]),
+        answer=row["answer"],
+        was_stopped=row["stopped_by"] is not None,
+    )
 
 
 def _select(tx: Transaction, condition: str, *parameters: object) -> list[Directive]:
-    return [
-        _directive(row)
-        for row in tx.rows(f"SELECT * FROM directives WHERE {condition} ORDER BY id", *parameters)
-    ]
+    # The `+` keeps SQLite from walking the whole table for the sake of the order.
+    rows = tx.rows(f"SELECT * FROM directives WHERE {condition} ORDER BY +id", *parameters)
+    return [_directive(row) for row in rows]
+
+
+def get(tx: Transaction, directive_id: int) -> Directive:
+    return _select(tx, "id = ?", directive_id)[0]
 
 
 def admit(tx: Transaction, agent: str, thread: Thread, request: Request) -> int:
@@ -50,22 +66,48 @@ def admitted(tx: Transaction) -> list[Directive]:
 
 
 def unfinished(tx: Transaction) -> list[Directive]:
-    return _select(tx, "state IN ('admitted', 'waiting', 'running')")
+    return _select(tx, _OPEN)
+
+
+def unfinished_of(tx: Transaction, worker: str) -> list[Directive]:
+    return _select(tx, f"{_OPEN} AND worker = ?", worker)
+
+
+def running(tx: Transaction) -> list[Directive]:
+    return _select(tx, "state = 'running'")
 
 
 def running_for(tx: Transaction, worker: str) -> Directive | None:
     return next(iter(_select(tx, "state = 'running' AND worker = ?", worker)), None)
 
 
-def failed_since_last_answer(tx: Transaction, worker: str) -> list[Request]:
-    """The first and the latest of them: what lies between is most likely "try again"."""
+def next_in_line(tx: Transaction) -> list[Directive]:
+    """The oldest waiting directive of each worker that has no turn running, oldest first."""
+    return _select(
+        tx,
+        """id IN (SELECT min(id) FROM directives WHERE state = 'waiting'
+        AND worker NOT IN (SELECT worker FROM directives WHERE state = 'running') GROUP BY worker)""",
+    )
+
+
+def broken_off_since_last_answer(tx: Transaction, worker: str) -> list[Directive]:
+    """Failed or stopped midway. The first and the latest: what lies between is most likely "try again"."""
     last_done = "SELECT coalesce(max(id), 0) FROM directives WHERE state = 'done' AND worker = ?1"
-    failed = _select(tx, f"state = 'failed' AND worker = ?1 AND id > ({last_done})", worker)
-    return [directive.request for directive in failed[:1] + failed[1:][-2:]]
+    found = _select(
+        tx,
+        f"""state IN ('failed', 'cancelled') AND worker = ?1 AND id > ({last_done})
+        AND (state = 'failed' OR (stopped_by IS NOT NULL AND attempts))""",
+        worker,
+    )
+    return found[:1] + found[1:][-2:]
 
 
 def is_running(tx: Transaction, directive_id: int | None) -> bool:
     return bool(tx.value("SELECT state = 'running' FROM directives WHERE id = ?", directive_id))
+
+
+def is_open(tx: Transaction, directive_id: int | None) -> bool:
+    return bool(tx.value(f"SELECT {_OPEN} FROM directives WHERE id = ?", directive_id))
 
 
 def busy_workers(tx: Transaction) -> list[str]:
@@ -76,41 +118,92 @@ def assign(tx: Transaction, directive: Directive, worker: str) -> None:
     tx.rows("UPDATE directives SET state = 'waiting', worker = ? WHERE id = ?", worker, directive.id)
 
 
-def grant_slots(tx: Transaction, slots: int) -> None:
-    """Start the oldest waiting directives: one for each worker, and `slots` in all."""
-    free = max(0, slots - len(busy_workers(tx)))
-    for row in tx.rows(
-        """SELECT min(id) AS id, worker FROM directives WHERE state = 'waiting'
-        AND worker NOT IN (SELECT worker FROM directives WHERE state = 'running')
-        GROUP BY worker ORDER BY 1 LIMIT ?""",
-        free,
-    ):
-        tx.rows("UPDATE directives SET state = 'running' WHERE id = ?", row["id"])
-        tx.audit("dispatcher", "dispatch", directive=row["id"], worker=row["worker"])
+def start(tx: Transaction, directive: Directive) -> None:
+    tx.rows("UPDATE directives SET state = 'running', hold = NULL WHERE id = ?", directive.id)
+    tx.audit("dispatcher", "dispatch", directive=directive.id, worker=directive.worker)
+
+
+def hold(tx: Transaction, directive: Directive, waits_for: str) -> None:
+    tx.rows("UPDATE directives SET hold = ? WHERE id = ?", waits_for, directive.id)
+    tx.audit("dispatcher", "hold", directive=directive.id, worker=directive.worker, waits_for=waits_for)
+
+
+def note_waiting(tx: Transaction) -> None:
     tx.rows("UPDATE directives SET waited = 1 WHERE state = 'waiting' AND NOT waited")
 
 
-def begin_attempt(tx: Transaction, directive: Directive, worker: str) -> None:
-    tx.rows("UPDATE directives SET attempts = attempts + 1 WHERE id = ?", directive.id)
-    tx.audit(worker, "turn", directive=directive.id, attempt=directive.attempts + 1)
+# A turn can be stopped at any moment, so each of these changes it only if it is still running.
 
 
-def finish(tx: Transaction, directive: Directive, outcome: Literal["done", "failed"], reply: str) -> None:
-    """Close a directive and queue its reply, so that neither can happen without the other."""
-    _close(tx, directive, outcome)
+def _update(tx: Transaction, directive: Directive, change: str, *parameters: object) -> bool:
+    sql = f"UPDATE directives SET {change} WHERE id = ? AND state = 'running' RETURNING 1"
+    return bool(tx.rows(sql, *parameters, directive.id))
+
+
+def begin_attempt(tx: Transaction, directive: Directive) -> bool:
+    assert directive.worker
+    if began := _update(tx, directive, "attempts = attempts + 1, waited = 0"):
+        tx.audit(directive.worker, "turn", directive=directive.id, attempt=directive.attempts + 1)
+    return began
+
+
+def spend_retry(tx: Transaction, directive: Directive, cause: str) -> None:
+    assert directive.worker
+    if _update(tx, directive, "retries = retries + 1"):
+        tx.audit(directive.worker, "retry", directive=directive.id, cause=cause)
+
+
+def start_afresh(tx: Transaction, directive: Directive) -> None:
+    _update(tx, directive, "afresh = 1")
+
+
+def save_answer(tx: Transaction, directive: Directive, answer: str) -> None:
+    _update(tx, directive, "answer = ?", answer)
+
+
+def put_back(tx: Transaction, directive: Directive, cause: str) -> None:
+    """It gives up its slot and keeps its place in line."""
+    assert directive.worker
+    if _update(tx, directive, "state = 'waiting'"):
+        tx.audit(directive.worker, "put-back", directive=directive.id, cause=cause)
+        tx.announce(DirectiveChanged(directive.id))
+
+
+# A directive closes once: whichever of these comes second does nothing.
+
+
+def finish(
+    tx: Transaction, directive: Directive, outcome: Literal["done", "failed"], reply: Sequence[str]
+) -> None:
+    """Close a directive and queue the parts of its reply, so that neither can happen without the other."""
+    if not _close(tx, directive, outcome):
+        return
     tx.audit(directive.worker or "dispatcher", "wrap-up", directive=directive.id, outcome=outcome)
-    answer = outbox.add(
-        tx, directive.thread, Comment(reply), directive.id, directive.worker, purpose="answer"
-    )
+    answer = None
+    for index, part in enumerate(reply):
+        answer = outbox.add(
+            tx, directive.thread, Comment(part), directive.id, directive.worker, purpose=f"answer {index}"
+        )
+    mark_answered(tx, directive, answer)
+
+
+def mark_answered(tx: Transaction, directive: Directive, answer: int | None) -> None:
     for subject in directive.request.subjects:
         outbox.add(tx, directive.thread, Reaction(subject, "rocket"), directive.id, needs=answer)
 
 
-def cancel(tx: Transaction, directive: Directive, cause: str) -> None:
-    _close(tx, directive, "cancelled")
-    tx.audit(directive.worker or "nexus", "cancel", directive=directive.id, cause=cause)
+def cancel(tx: Transaction, directive: Directive, cause: str, stopped_by: str | None = None) -> None:
+    if _close(tx, directive, "cancelled"):
+        tx.rows("UPDATE directives SET stopped_by = ? WHERE id = ?", stopped_by, directive.id)
+        tx.audit(directive.worker or "nexus", "cancel", directive=directive.id, cause=cause)
 
 
-def _close(tx: Transaction, directive: Directive, state: str) -> None:
-    tx.rows("UPDATE directives SET state = ? WHERE id = ?", state, directive.id)
-    tx.announce(DirectiveChanged(directive.id))
+def any_stopped_by(tx: Transaction, stop: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM directives WHERE stopped_by = ? LIMIT 1", stop))
+
+
+def _close(tx: Transaction, directive: Directive, state: str) -> bool:
+    sql = f"UPDATE directives SET state = ?, answer = NULL WHERE id = ? AND {_OPEN} RETURNING 1"
+    if closed := bool(tx.rows(sql, state, directive.id)):
+        tx.announce(DirectiveChanged(directive.id))
+    return closed

@@ -35,6 +35,8 @@ def _write(row: Row) -> Write:
         needs=row["needs"],
         url=row["url"],
         cause=row["cause"],
+        sent_at=row["sent_at"],
+        tries=row["tries"],
     )
 
 
@@ -60,7 +62,8 @@ def add(
     digest = sha256(to_json(key or (directive_id, purpose, thread, content)).encode()).hexdigest()
     for row in tx.rows(
         """INSERT INTO outbox (key, repo_id, number, content, directive_id, worker, marker, needs, state)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued') ON CONFLICT DO UPDATE SET state = 'queued', cause = NULL
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued')
+        ON CONFLICT DO UPDATE SET state = 'queued', cause = NULL, tries = 0
         WHERE state = 'refused' AND directive_id IS NOT NULL RETURNING id""",
         *(digest, thread.repo_id, thread.number, to_json(content), directive_id, worker),
         *(secrets.token_hex(16), needs),
@@ -102,15 +105,31 @@ def of_directive(tx: Transaction, directive_id: int) -> list[Write]:
 
 def published_commits(tx: Transaction, worker: str) -> list[str]:
     """The commits that the worker has pushed, or that are queued for it."""
-    sql = """SELECT DISTINCT content ->> 'commit' AS sha FROM outbox
-        WHERE worker = ? AND state != 'refused' AND sha IS NOT NULL ORDER BY id DESC LIMIT 100"""
+    sql = f"""SELECT DISTINCT content ->> 'commit' AS sha FROM outbox INDEXED BY outbox_pushes
+        WHERE worker = ? AND {_IS_PUSH} AND state != 'refused' ORDER BY id DESC LIMIT 100"""
     return [row["sha"] for row in tx.rows(sql, worker)]
 
 
-def begin(tx: Transaction, write: Write) -> None:
-    """The intent, on record before the act."""
-    tx.rows("UPDATE outbox SET state = 'sending' WHERE id = ?", write.id)
-    _audit(tx, write, "write-intent", content=write.content)
+def last_sent(tx: Transaction, installation: int, since: float) -> list[int]:
+    """When the installation's latest writes were sent, newest first."""
+    sql = """SELECT sent_at FROM outbox CROSS JOIN repos ON repos.id = repo_id
+        WHERE sent_at > ? AND installation = ? ORDER BY sent_at DESC"""
+    return [row["sent_at"] for row in tx.rows(sql, since, installation)]
+
+
+def like_one_landed_since(tx: Transaction, write: Write) -> bool:
+    """Whether GitHub has taken a write of this kind in this repo since the last attempt at this one."""
+    sql = """SELECT 1 FROM outbox WHERE sent_at > ? AND state = 'done' AND repo_id = ?
+        AND content ->> 'type' = ? LIMIT 1"""
+    return bool(tx.value(sql, write.sent_at, write.thread.repo_id, write.content.__struct_config__.tag))
+
+
+def begin(tx: Transaction, write: Write, now: float) -> bool:
+    """The intent, on record before the act. False if the write was withdrawn meanwhile."""
+    sql = f"UPDATE outbox SET state = 'sending', sent_at = ?, tries = tries + 1 WHERE id = ? AND {_OPEN}"
+    if began := bool(tx.rows(f"{sql} RETURNING 1", int(now), write.id)):
+        _audit(tx, write, "write-intent", content=write.content)
+    return began
 
 
 def requeue(tx: Transaction, write: Write) -> None:

@@ -56,6 +56,11 @@ def cover(tx: Transaction, pattern: str, since: int, installation: int, names: M
         tx.rows("INSERT INTO coverage VALUES (?, ?)", pattern, repo_id)
 
 
+def rename(tx: Transaction, repo: Repo, name: str) -> None:
+    if tx.rows("UPDATE repos SET name = ?1 WHERE id = ?2 AND name != ?1 RETURNING 1", name, repo.id):
+        tx.audit("nexus", "renamed", repo=name, was=repo.name)
+
+
 def set_control(tx: Transaction, repo_id: int) -> None:
     tx.rows("UPDATE repos SET is_control = (id = ?1) WHERE is_control != (id = ?1)", repo_id)
 

@@ -116,6 +116,44 @@ MIGRATIONS = (
     CREATE INDEX outbox_by_worker ON outbox (worker);
     CREATE INDEX outbox_by_node ON outbox (node_id);
     """,
+    """
+    ALTER TABLE directives ADD COLUMN retries INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE directives ADD COLUMN hold TEXT;
+    ALTER TABLE directives ADD COLUMN afresh INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE directives ADD COLUMN answer TEXT;
+    ALTER TABLE directives ADD COLUMN stopped_by TEXT;
+    CREATE INDEX directives_by_stop ON directives (stopped_by) WHERE stopped_by IS NOT NULL;
+
+    ALTER TABLE outbox ADD COLUMN sent_at INTEGER;
+    ALTER TABLE outbox ADD COLUMN tries INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX outbox_by_time ON outbox (sent_at);
+    CREATE INDEX outbox_pushes ON outbox (worker) WHERE content ->> 'type' = 'pull_request';
+
+    CREATE INDEX context_unshown ON context (repo_id, number) WHERE NOT shown;
+
+    ALTER TABLE threads ADD COLUMN is_closed INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE workers ADD COLUMN meter TEXT NOT NULL DEFAULT 'usd';
+    ALTER TABLE workers ADD COLUMN active_at INTEGER NOT NULL DEFAULT 0;
+    UPDATE workers SET active_at = unixepoch();
+
+    -- Amounts are millionths of a dollar, or tokens.
+    CREATE TABLE purses (
+        worker TEXT NOT NULL REFERENCES workers,
+        meter TEXT NOT NULL,
+        spent INTEGER NOT NULL,
+        granted INTEGER NOT NULL,
+        exempt_to INTEGER NOT NULL,
+        reserved INTEGER NOT NULL,
+        PRIMARY KEY (worker, meter)
+    ) STRICT;
+
+    CREATE TABLE days (
+        day INTEGER NOT NULL,
+        meter TEXT NOT NULL,
+        spent INTEGER NOT NULL,
+        PRIMARY KEY (day, meter)
+    ) STRICT;
+    """,
 )
 
 

@@ -1,11 +1,27 @@
 """Workers, and the threads that belong to them."""
 
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from nexus.messages import ThreadClosed
 from nexus.model import Thread, Worker
+from nexus.policy.budget import MICRO
 from nexus.policy.names import worker_names
 from nexus.policy.replies import WorkerStatus
 from nexus.policy.writes import Scope
 from nexus.store import repos
 from nexus.store.database import Transaction
+
+
+class Tenancy(Struct, frozen=True):
+    """What bears on whether a worker still needs its workspace."""
+
+    name: str
+    thread: str
+    is_closed: bool
+    is_busy: bool
+    active_at: int
 
 
 def find(tx: Transaction, name: str) -> Worker | None:
@@ -36,10 +52,30 @@ def is_pull(tx: Transaction, thread: Thread) -> bool:
     return bool(tx.value(sql, thread.repo_id, thread.number))
 
 
+def knows_thread(tx: Transaction, thread: Thread) -> bool:
+    sql = "SELECT 1 FROM threads WHERE repo_id = ? AND number = ?"
+    return bool(tx.value(sql, thread.repo_id, thread.number))
+
+
+def note_closed(tx: Transaction, repo_id: int, closed: Mapping[int, bool]) -> None:
+    """`closed` goes by number."""
+    sql = """UPDATE threads SET is_closed = ?1
+        WHERE repo_id = ?2 AND number = ?3 AND is_closed != ?1 RETURNING worker"""
+    for number, is_closed in closed.items():
+        if (worker := tx.value(sql, is_closed, repo_id, number)) and is_closed:
+            tx.announce(ThreadClosed(worker))
+
+
+def of_thread(tx: Transaction, thread: Thread) -> str | None:
+    sql = "SELECT worker FROM threads WHERE repo_id = ? AND number = ?"
+    name: str | None = tx.value(sql, thread.repo_id, thread.number)
+    return name
+
+
 def for_thread(tx: Transaction, thread: Thread, agent: str) -> str:
     """The name of the thread's worker, which is created if there is none."""
     place = thread.repo_id, thread.number
-    name: str | None = tx.value("SELECT worker FROM threads WHERE repo_id = ? AND number = ?", *place)
+    name = of_thread(tx, thread)
     if name is None:
         names = worker_names(repos.get(tx, thread.repo_id).name, thread.number)
         name = next(name for name in names if find(tx, name) is None)
@@ -57,6 +93,10 @@ def set_conversation(tx: Transaction, name: str, conversation: str | None) -> No
     tx.rows("UPDATE workers SET conversation = ? WHERE name = ?", conversation, name)
 
 
+def note_active(tx: Transaction, name: str, now: float) -> None:
+    tx.rows("UPDATE workers SET active_at = ? WHERE name = ?", int(now), name)
+
+
 def set_agent(tx: Transaction, name: str, agent: str) -> None:
     tx.rows("UPDATE workers SET agent = ?, conversation = NULL WHERE name = ?", agent, name)
     tx.audit(name, "agent-changed", uses=agent)
@@ -72,7 +112,10 @@ def statuses(tx: Transaction) -> list[WorkerStatus]:
     rows = tx.rows(
         """SELECT workers.*, repos.name || '#' || number AS thread,
             (SELECT count(*) FROM directives WHERE state = 'running' AND worker = workers.name) AS running,
-            (SELECT count(*) FROM directives WHERE state = 'waiting' AND worker = workers.name) AS waiting
+            (SELECT count(*) FROM directives WHERE state = 'waiting' AND worker = workers.name) AS waiting,
+            (SELECT max(hold) FROM directives WHERE state = 'waiting' AND worker = workers.name) AS hold,
+            (SELECT total(spent) FROM purses WHERE worker = workers.name AND meter = 'usd') AS usd,
+            (SELECT total(spent) FROM purses WHERE worker = workers.name AND meter = 'tokens') AS tokens
         FROM workers JOIN repos ON repos.id = repo_id ORDER BY workers.rowid"""
     )
     return [
@@ -83,6 +126,24 @@ def statuses(tx: Transaction) -> list[WorkerStatus]:
             agent=row["agent"],
             branch=row["branch"],
             waiting=row["waiting"],
+            waits_for=row["hold"],
+            usd=row["usd"] / MICRO,
+            tokens=int(row["tokens"]),
         )
         for row in rows
     ]
+
+
+def tenancies(tx: Transaction, only: str | None = None) -> dict[str, Tenancy]:
+    rows = tx.rows(
+        """SELECT workers.name, repos.name || '#' || number, is_closed,
+            workers.name IN (
+                SELECT worker FROM directives WHERE state IN ('waiting', 'running')
+                UNION SELECT coalesce(worker, '') FROM outbox WHERE state IN ('queued', 'sending')
+            ),
+            active_at
+        FROM workers JOIN threads USING (repo_id, number) JOIN repos ON repos.id = repo_id
+        WHERE workers.name = coalesce(?, workers.name)""",
+        only,
+    )
+    return {row[0]: Tenancy(*row) for row in rows}

@@ -1,6 +1,7 @@
 """Loaded into a test's daemon through PYTHONPATH: SIGUSR1 raises an exception inside one actor.
 
 The actor is named in the file $CRASH_TARGET. The exception comes out of whatever the actor awaits.
+With $WITHOUT_RECONCILIATION, the publisher never looks whether a write has landed.
 """
 
 import asyncio
@@ -36,4 +37,12 @@ def on_signal(*_):
     asyncio.get_running_loop().call_soon_threadsafe(crash, Path(os.environ["CRASH_TARGET"]).read_text())
 
 
+async def find_nothing(*_):
+    return None
+
+
 signal.signal(signal.SIGUSR1, on_signal)
+if "WITHOUT_RECONCILIATION" in os.environ:
+    from nexus.actors.publisher.delivery import Delivery
+
+    Delivery._find_landed = find_nothing

@@ -7,12 +7,12 @@ import anyio
 from msgspec import Struct
 
 from nexus import logs, texts
+from nexus.actors.filter.hurry import hurry
 from nexus.actors.filter.reading import Reading, off_loop
 from nexus.actors.filter.snapshot import Snapshot, take_snapshot
 from nexus.actors.lanes import serve_lanes
 from nexus.actors.patience import persist
 from nexus.actors.wiring import Wiring
-from nexus.github.client import SETTLE_SECONDS
 from nexus.github.errors import Refused, Unavailable, Unreadable
 from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
 from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
@@ -20,6 +20,7 @@ from nexus.store import Transaction, candidates, context, directives, outbox, pi
 from nexus.supervision import Ready
 
 _LAG_PAUSE_SECONDS = 0.5
+_DISK_PAUSE_SECONDS = 1
 
 
 class _Unit(Struct, frozen=True):
@@ -29,6 +30,7 @@ class _Unit(Struct, frozen=True):
     partly_admitted: bool
     repo: Repo
     who: Identity
+    thread_in_use: bool
 
 
 class Filter:
@@ -37,19 +39,21 @@ class Filter:
 
     async def run(self, ready: Ready) -> None:
         ready()
-        pending = partial(self._wiring.store.run, candidates.lanes_pending)
-        await serve_lanes(self._wiring.channels.filter, pending, self._step)
+        await serve_lanes(self._wiring.channels.filter, partial(self._wiring.store.run, _lanes), self._step)
 
-    async def _step(self, thread: Thread) -> bool:
+    async def _step(self, lane: Thread | Candidate) -> bool:
         wiring = self._wiring
-        label = await wiring.store.run(repos.label, thread)
+        if isinstance(lane, Candidate):
+            await hurry(wiring, lane)
+            return False
+        label = await wiring.store.run(repos.label, lane)
         # A refusal too is waited out: granting a missing permission must not come too late.
         return await persist(
-            wiring.alerts, "filter", label, partial(self._vet_next, thread), (Unavailable, Refused)
+            wiring.alerts, "filter", label, partial(self._vet_next, lane), (Unavailable, Refused)
         )
 
     async def _vet_next(self, thread: Thread) -> bool:
-        deadline = anyio.current_time() + SETTLE_SECONDS
+        deadline = anyio.current_time() + self._wiring.setup.config.github.settle_seconds
         while unit := await self._wiring.store.run(_next_unit, thread):
             try:
                 if await self._vet(unit, patient=anyio.current_time() < deadline):
@@ -63,7 +67,7 @@ class Filter:
         return False
 
     async def _vet(self, unit: _Unit, patient: bool) -> bool:
-        """Rule on `unit`, unless `patient` and GitHub's reads do not agree with each other yet."""
+        """Rule on `unit`, unless it had to wait for room, or is `patient` with reads that disagree."""
         head = unit.parts[0]
         reading = Reading(self._wiring, unit.repo, head)
         evidence = await reading.evidence([part.subject.node_id for part in unit.parts])
@@ -72,7 +76,9 @@ class Filter:
         ]
         ruling = Ruling((), None)
         if present:
-            ruling = await off_loop(judge, present, unit.who, unit.repo, unit.partly_admitted)
+            ruling = await off_loop(
+                judge, present, unit.who, unit.repo, unit.partly_admitted, unit.thread_in_use
+            )
         if patient and _is_lagging(unit, evidence, ruling):
             return False
         gone = (
@@ -80,11 +86,26 @@ class Filter:
         )
         snapshot = None
         if ruling.request and ruling.request.text:
+            if await self._waited_for_room(head):
+                return False
             snapshot = await take_snapshot(self._wiring.store, reading, unit.who, head, evidence)
         await self._wiring.store.run(
             _record, unit, Ruling((*ruling.verdicts, *gone), ruling.request), snapshot
         )
         return True
+
+    async def _waited_for_room(self, head: Candidate) -> bool:
+        shortage = partial(anyio.to_thread.run_sync, self._wiring.disk.shortage)
+        if cause := await shortage():
+            reply, key = Comment(texts.WAITS_FOR_DISK.format(cause=cause)), f"disk {head.subject.node_id}"
+            await self._wiring.store.run(outbox.add, head.thread, reply, key=key)
+            while await shortage():  # noqa: ASYNC110 (nothing announces free space)
+                await anyio.sleep(_DISK_PAUSE_SECONDS)
+        return cause is not None
+
+
+def _lanes(tx: Transaction) -> list[Thread | Candidate]:
+    return [*candidates.hurried(tx), *candidates.lanes_pending(tx)]
 
 
 def _is_lagging(unit: _Unit, evidence: Mapping[str, Evidence], ruling: Ruling) -> bool:
@@ -106,7 +127,10 @@ def _is_lagging(unit: _Unit, evidence: Mapping[str, Evidence], ruling: Ruling) -
 
 def _next_unit(tx: Transaction, thread: Thread) -> _Unit | None:
     parts, partly_admitted = candidates.next_unit(tx, thread)
-    return _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), pins.identity(tx)) if parts else None
+    if not parts:
+        return None
+    in_use = workers.knows_thread(tx, parts[0].thread)
+    return _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), pins.identity(tx), in_use)
 
 
 def _record(tx: Transaction, unit: _Unit, ruling: Ruling, snapshot: Snapshot | None) -> None:

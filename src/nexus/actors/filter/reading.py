@@ -49,7 +49,6 @@ class Reading:
     async def _posts(self, since: int) -> list[Post]:
         reader, number = self._reader, self._candidate.thread.number
         comments = reader.comments_on(number, since)
-        await comments.refresh()
         newest: deque[Post] = deque(maxlen=_NEWEST_COMMENTS)
         async for page in comments.pages():
             newest.extend(page)

@@ -7,7 +7,7 @@ from anyio.abc import TaskGroup
 
 from nexus.actors.patience import persist
 from nexus.actors.poller.discovery import Discovery
-from nexus.actors.poller.watch import RepoWatch
+from nexus.actors.poller.watch import Renamed, RepoWatch
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError
 from nexus.model import Repo
@@ -31,6 +31,7 @@ class Poller:
         self._unpolled: set[int] = set()
         self._in_use: OrderedDict[int, None] = OrderedDict()
         self._quiet_slot = 0.0
+        self._moved = anyio.Event()
 
     async def run(self, ready: Ready) -> None:
         ready()
@@ -40,9 +41,10 @@ class Poller:
             while True:
                 failures = 0 if await discovery.run() else failures + 1
                 self._watch_only(await self._wiring.store.run(repos.watched), tasks)
-                await anyio.sleep(
-                    backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
-                )
+                wait = backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
+                with anyio.move_on_after(wait):
+                    await self._moved.wait()
+                self._moved = anyio.Event()
 
     def _watch_only(self, watched: list[Repo], tasks: TaskGroup) -> None:
         wanted = {repo.id: repo for repo in watched}
@@ -75,6 +77,9 @@ class Poller:
                     if await persist(wiring.alerts, "poller", repo.name, watch.look):
                         self._note_use(repo)
                     wiring.alerts.end("poller", refusal)
+                except Renamed:
+                    watch = RepoWatch(wiring, await wiring.store.run(repos.get, repo.id))
+                    self._moved.set()  # the configured name may now be another repo's
                 except GitHubError as error:
                     wiring.alerts.begin("poller", refusal, error)
                     pause = _REFUSED_WAIT_SECONDS

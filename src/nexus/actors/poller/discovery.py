@@ -84,7 +84,8 @@ class Discovery:
         try:
             found = await app.find_repos(self._github, pattern)
         except GitHubError as error:
-            self._wiring.alerts.begin("poller", subject, error)
+            if not error.has_alert:
+                self._wiring.alerts.begin("poller", subject, error)
             return False
         if found is None:
             self._wiring.alerts.begin(

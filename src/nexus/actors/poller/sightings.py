@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from nexus.github.payloads import Issue, IssueComment, Note, Post, Review, seconds
+from nexus.github.payloads import Dated, Issue, IssueComment, Note, Post, Review, seconds
 from nexus.model import Candidate, Data, Kind, Repo, Subject, Thread
 from nexus.policy.eligibility import digest
 
@@ -47,6 +47,8 @@ def _candidate(
     repo: Repo, issue: Issue, kind: Kind, post: Post, published: datetime, title: str = ""
 ) -> Candidate:
     app = post.performed_via_github_app
+    may_stop = kind is Kind.COMMENT and "/stop" in (post.body or "").lower()
+    is_unedited = isinstance(post, Dated) and post.updated_at == post.created_at
     return Candidate(
         subject=Subject(kind, post.id, post.node_id),
         thread=Thread(repo.id, issue.number),
@@ -60,4 +62,6 @@ def _candidate(
         digest=digest(title, post.body or ""),
         body_digest=digest(post.body or ""),
         url=post.html_url,
+        may_stop=may_stop,
+        unedited_body=post.body if may_stop and is_unedited else None,
     )

@@ -5,22 +5,27 @@ from contextlib import contextmanager
 
 import anyio
 
-from nexus.actors.patience import QUIET_FAILURES
+from nexus.actors.patience import QUIET_FAILURES, locate
 from nexus.actors.poller import sightings
 from nexus.actors.wiring import Wiring
-from nexus.github.client import SETTLE_SECONDS, Listing
 from nexus.github.errors import Broken, Refused, Unreadable, ignoring_gone
-from nexus.github.payloads import Dated, Issue, Note, Post, Review, seconds
+from nexus.github.listing import Listing
+from nexus.github.payloads import Issue, Note, Post, Review, seconds
 from nexus.github.reads import RepoReader
 from nexus.model import Candidate, Identity, Repo
 from nexus.policy.eligibility import worth_vetting
-from nexus.store import candidates, pins
+from nexus.store import Transaction, candidates, pins, workers
+from nexus.supervision import together
 
 _OVERLAP_SECONDS = 60
 # A second change in the same second, or one that reads show late, may not move the issue list.
-_LOOK_AGAIN_SECONDS = (0, 0.9, 3, SETTLE_SECONDS + 1)
+_LOOK_AGAIN_SECONDS = (0, 0.9, 3)
 _SWEEP_SECONDS = 600
 _RETRY_SECONDS = 15
+
+
+class Renamed(Exception):
+    """What was read under the old name may be another repo's."""
 
 
 class RepoWatch:
@@ -34,25 +39,27 @@ class RepoWatch:
         self._pulls: dict[int, tuple[Listing[Review], Listing[Note]]] = {}
         self._cursor = repo.cursor
         self._due: list[float] = []
+        self._recorded: set[Candidate] = set()
         self._failures = 0
         self._trouble: Exception | None = None
         self._who: Identity
 
     async def look(self) -> bool:
         """Store the operator's new and edited texts, and say whether there were any."""
-        changed = await self._issues.refresh(self._is_recent)
+        changed = await self._issues.refresh(self._cut_off)
         now = anyio.current_time()
         if changed:
-            self._due = [now + delay for delay in _LOOK_AGAIN_SECONDS]
+            settled = self._wiring.setup.config.github.settle_seconds + 1
+            self._due = sorted(now + delay for delay in (*_LOOK_AGAIN_SECONDS, settled))
         if self._due and now < self._due[0]:
             return False
 
         self._who, self._trouble = await self._wiring.store.run(pins.identity), None
-        threads = {
-            issue.number: issue async for page in self._issues.pages(self._is_recent) for issue in page
-        }
-        newest = max((seconds(issue.updated_at) for issue in threads.values()), default=0)
-        found = [*await self._new_comments(threads), *await self._new_reviews(threads)]
+        async with together() as tasks:
+            tasks.start_soon(self._check_name)
+            threads = {issue.number: issue for issue in await self._issues.since(self._cut_off)}
+            newest = max((seconds(issue.updated_at) for issue in threads.values()), default=0)
+            found = [*await self._new_comments(threads), *await self._new_reviews(threads)]
         found += [
             sightings.of_thread(self._repo, issue)
             for issue in threads.values()
@@ -60,9 +67,11 @@ class RepoWatch:
         ]
         github_now = int(self._wiring.github.clock.now())
         cursor = self._cursor if self._trouble else max(self._cursor, min(newest, github_now))
-        has_news = await self._wiring.store.run(candidates.record, self._repo.id, found, cursor)
+        fresh = [candidate for candidate in found if candidate not in self._recorded]
+        closed = {number: issue.state == "closed" for number, issue in threads.items()}
+        has_news = await self._wiring.store.run(_record, self._repo.id, fresh, closed, cursor)
 
-        self._cursor = cursor
+        self._cursor, self._recorded = cursor, set(found)
         is_settled = github_now - newest > _OVERLAP_SECONDS
         self._due = [due for due in self._due if due > now and not is_settled] or [now + _SWEEP_SECONDS]
         if self._trouble:
@@ -85,20 +94,20 @@ class RepoWatch:
                 raise
             self._trouble = error
 
-    def _is_recent(self, post: Dated) -> bool:
-        return seconds(post.updated_at) >= max(self._repo.watched_since, self._cursor - _OVERLAP_SECONDS)
+    @property
+    def _cut_off(self) -> int:
+        return max(self._repo.watched_since, self._cursor - _OVERLAP_SECONDS)
+
+    async def _check_name(self) -> None:
+        if (await locate(self._wiring, self._repo))[0].name != self._repo.name:
+            raise Renamed
 
     def _matters(self, post: Post, published: int) -> bool:
         return worth_vetting(post.author_id, published, self._who, self._repo)
 
     async def _new_comments(self, threads: dict[int, Issue]) -> list[Candidate]:
-        await self._comments.refresh(self._is_recent)
-        own = [
-            comment
-            async for page in self._comments.pages(self._is_recent)
-            for comment in page
-            if self._matters(comment, seconds(comment.created_at))
-        ]
+        await self._comments.refresh(self._cut_off)
+        own = await self._comments.since(self._cut_off, lambda c: self._matters(c, seconds(c.created_at)))
         await self._add_missing(threads, (comment.number for comment in own))
         return [sightings.of_comment(self._repo, threads[c.number], c) for c in own if c.number in threads]
 
@@ -106,8 +115,8 @@ class RepoWatch:
         """Reviews have no repo-wide list, so each pull request that moved is asked."""
         noted: set[int] = set()
         with self._one_part():
-            await self._notes.refresh(self._is_recent)
-            noted = {note.number async for page in self._notes.pages(self._is_recent) for note in page}
+            await self._notes.refresh(self._cut_off)
+            noted = {note.number for note in await self._notes.since(self._cut_off)}
         await self._add_missing(threads, noted)
         self._pulls = {
             number: self._pulls.get(number)
@@ -132,3 +141,11 @@ class RepoWatch:
             except Unreadable as error:
                 source = f"{self._repo.name}#{number}"
                 await self._wiring.github.set_aside(source, str(error), source.encode())
+
+
+def _record(
+    tx: Transaction, repo_id: int, found: list[Candidate], closed: dict[int, bool], cursor: int
+) -> bool:
+    has_news = candidates.record(tx, repo_id, found, cursor)
+    workers.note_closed(tx, repo_id, closed)
+    return has_news

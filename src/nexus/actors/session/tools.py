@@ -9,14 +9,14 @@ import anyio
 from msgspec import Meta, Struct
 
 from nexus import texts
-from nexus.actors.session.workspace import Workspace
 from nexus.actors.wiring import Wiring
+from nexus.actors.workspace import Workspace
 from nexus.model import Comment, Content, Directive, PullRequest, Thread, WriteState
 from nexus.policy.replies import MAX_BODY_CHARACTERS
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.git import GitError
 from nexus.sandbox.mcp import Tool, ToolResult
-from nexus.store import Transaction, outbox, repos
+from nexus.store import Transaction, directives, outbox, repos
 
 A = TypeVar("A")
 
@@ -91,6 +91,8 @@ class Toolbox:
     def _queue(
         self, tx: Transaction, name: str, directive: Directive, thread: Thread, content: Content
     ) -> int:
+        if not directives.is_running(tx, directive.id):
+            raise _Refusal(texts.NO_TURN)
         if (
             sum(write.worker is not None for write in outbox.of_directive(tx, directive.id))
             >= MAX_WRITES_PER_TURN

@@ -1,21 +1,23 @@
 """A worker's sandbox, and its clone kept in step with GitHub."""
 
 from functools import partial
+from typing import Self
 
 import anyio
 
 from nexus import texts
-from nexus.actors.patience import over_git, persist
+from nexus.actors.patience import locate, over_git, persist
 from nexus.actors.wiring import Wiring
 from nexus.github.payloads import Pull
 from nexus.github.reads import RepoReader
 from nexus.model import Data, Identity, Repo, Worker
 from nexus.policy import markdown, names
+from nexus.policy.keeping import Holdings
 from nexus.policy.replies import Leftovers
 from nexus.sandbox.bubblewrap import Sandbox, SandboxError
 from nexus.sandbox.clone import Clone
 from nexus.sandbox.git import BareRepo
-from nexus.store import outbox, repos, workers
+from nexus.store import Transaction, outbox, pins, repos, workers
 
 _CONVENTION_FILES = ("CLAUDE.md", "AGENTS.md")
 _MAX_CONVENTION_CHARACTERS = 65_536
@@ -24,9 +26,10 @@ _MAX_CONVENTION_CHARACTERS = 65_536
 class Workspace:
     def __init__(self, wiring: Wiring, worker: Worker, repo: Repo, who: Identity) -> None:
         self._wiring = wiring
-        self._worker = worker
-        self._has_repo = not repo.is_control
-        self.branch = worker.branch if self._has_repo else None
+        self.worker = worker
+        self.who = who
+        self.has_repo = not repo.is_control
+        self.branch = worker.branch if self.has_repo else None
         self.default_branch = ""
         self.pull_number: int | None = None  # if the worker began on a pull request
         self.mirror = BareRepo(wiring.state.mirror(repo.id))
@@ -37,15 +40,26 @@ class Workspace:
             for role in ("AUTHOR", "COMMITTER")
             for part, value in (("NAME", who.operator_name), ("EMAIL", address))
         }
-        mirror = self.mirror.path if self._has_repo else None
+        mirror = self.mirror.path if self.has_repo else None
         self.sandbox = Sandbox(wiring.view, wiring.state.worker(worker.name), mirror, authorship)
         self.clone = Clone(self.sandbox, self.mirror, self.outgoing)
 
-    async def prepare(self) -> list[str]:
-        """Make the clone, or fetch into it. Returns what the operator should be told."""
-        if not self._has_repo:
+    @classmethod
+    async def open(cls, wiring: Wiring, name: str) -> Self:
+        def read(tx: Transaction) -> tuple[Worker, Repo, Identity]:
+            worker = workers.get(tx, name)
+            return worker, repos.get(tx, worker.thread.repo_id), pins.identity(tx)
+
+        return cls(wiring, *await wiring.store.run(read))
+
+    async def prepare(self, unlock: bool) -> list[str]:
+        """Make the clone, or fetch into it. Returns what the operator should be told.
+
+        `unlock` says that no process of the worker's is alive to hold a lock in it.
+        """
+        if not self.has_repo:
             return []
-        pull = await persist(self._wiring.alerts, "session", self._worker.name, self._update_mirror)
+        pull = await persist(self._wiring.alerts, "session", self.worker.name, self._update_mirror)
         await self.outgoing.create(borrowing_from=self.mirror)
         branches = await self.mirror.branches()
         branch = self._choose_branch(pull, branches)
@@ -56,13 +70,14 @@ class Workspace:
             await self.clone.create(branch, branches.get(branch) or head or branches.get(self.default_branch))
         else:
             try:
-                await self.clone.refresh()
+                await self.clone.refresh(unlock)
             except SandboxError as error:
                 # Only the agent can mend a clone that it broke, so the turn goes ahead.
                 notes.append(texts.CLONE_STALE.format(cause=markdown.code_span(str(error)[:300])))
         if branch != self.branch:
-            await self._wiring.store.run(workers.set_branch, self._worker.name, branch)
+            await self._wiring.store.run(workers.set_branch, self.worker.name, branch)
             self.branch = branch
+        await self.clone.accept()
         return notes
 
     async def conventions(self) -> list[Data]:
@@ -80,20 +95,23 @@ class Workspace:
         if self.branch is None:
             return None
         return await self.clone.leftovers(
-            await self._wiring.store.run(outbox.published_commits, self._worker.name)
+            await self._wiring.store.run(outbox.published_commits, self.worker.name)
+        )
+
+    async def holdings(self) -> Holdings:
+        return await self.clone.holdings(
+            await self._wiring.store.run(outbox.published_commits, self.worker.name)
         )
 
     async def _update_mirror(self) -> Pull | None:
         """Returns the worker's thread, if that is a pull request."""
-        wiring, thread = self._wiring, self._worker.thread
-        repo = await wiring.store.run(repos.get, thread.repo_id)
-        reader = RepoReader(wiring.github, repo)
-        repository = await reader.repository()
+        wiring, thread = self._wiring, self.worker.thread
+        repo, repository = await locate(wiring, await wiring.store.run(repos.get, thread.repo_id))
         self.default_branch = repository.default_branch
         self.pull_number = thread.number if await wiring.store.run(workers.is_pull, thread) else None
         fetch = partial(wiring.mirrors.update, self.mirror, pull=self.pull_number)
         await over_git(wiring.github, repo.installation, repository.full_name, fetch)
-        return await reader.pull(self.pull_number) if self.pull_number else None
+        return await RepoReader(wiring.github, repo).pull(self.pull_number) if self.pull_number else None
 
     def _choose_branch(self, pull: Pull | None, branches: dict[str, str]) -> str:
         """The branch of a same-repo pull request for as long as that is open, else the worker's own."""
@@ -101,11 +119,11 @@ class Workspace:
             pull
             and pull.state == "open"
             and pull.head.repo
-            and pull.head.repo.id == self._worker.thread.repo_id
+            and pull.head.repo.id == self.worker.thread.repo_id
         ):
             head = pull.head.ref
             if head in branches and head != self.default_branch:
                 return head
-        if self.branch and names.is_own_branch(self._worker.name, self.branch):
+        if self.branch and names.is_own_branch(self.worker.name, self.branch):
             return self.branch
-        return names.branch_name(self._worker.name, branches)
+        return names.branch_name(self.worker.name, branches)

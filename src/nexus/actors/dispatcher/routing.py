@@ -1,0 +1,75 @@
+"""Carry out a directive's commands, and put its words in line for its thread's worker."""
+
+from nexus import texts
+from nexus.actors.outlook import Outlook
+from nexus.model import Comment, Directive, Kind, Request
+from nexus.policy import budget, commands, replies
+from nexus.store import Transaction, directives, ledger, outbox, pauses, pins, stops, workers
+
+
+def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
+    request = directive.request
+    stops.obey(tx, directive.thread, request)  # whatever else is wrong with the comment
+    if objection := _objection(request):
+        directives.finish(tx, directive, "failed", [objection])
+        return
+    reply = "\n\n".join(filter(None, [_run(tx, command, directive, outlook) for command in request.commands]))
+    if not request.text:
+        directives.finish(tx, directive, "done", [reply] if reply else [])
+        return
+    if reply:
+        outbox.add(tx, directive.thread, Comment(reply), directive.id)
+    directives.assign(tx, directive, workers.for_thread(tx, directive.thread, outlook.config.agent))
+
+
+def _objection(request: Request) -> str | None:
+    is_comment = [subject.kind for subject in request.subjects] == [Kind.COMMENT]
+    for command in request.commands:
+        name = commands.name_of(command)
+        if name in commands.RESERVED:
+            return texts.UNAVAILABLE_COMMAND.format(command=name)
+        if name in commands.GRANTS and not is_comment:
+            return texts.GRANT_NEEDS_COMMENT.format(command=name)
+        if command == "budget":
+            return texts.BAD_BUDGET.format(most=commands.MAX_GRANT_DOLLARS)
+    return None
+
+
+def _run(tx: Transaction, command: str, directive: Directive, outlook: Outlook) -> str | None:
+    request = directive.request
+    match command.split():
+        case ["status"]:
+            spent = (
+                budget.show(n, meter) for meter, n in outlook.spent_today(tx).items() if n or meter == "usd"
+            )
+            return replies.status(workers.statuses(tx), " and ".join(spent), outlook.problems(tx))
+        case ["stop"]:
+            has_replied = directives.any_stopped_by(tx, request.url or "")
+            return None if has_replied or request.text else texts.NOTHING_TO_STOP
+        case ["stop", "all"]:
+            return texts.STOP_STANDS if stops.latch(tx).stopped else texts.STOP_OVERTAKEN
+        case ["resume"]:
+            return _resume(tx, request, outlook.now)
+        case ["budget", dollars]:
+            return _grant(tx, directive, float(dollars), outlook)
+    return texts.HELP.format(bot=pins.identity(tx).bot_slug)
+
+
+def _resume(tx: Transaction, request: Request, now: float) -> str:
+    was_stopped = stops.latch(tx).stopped
+    stops.resume(tx, request.url or "", request.written)
+    if stops.latch(tx).stopped:
+        return texts.STOPPED_SINCE
+    said = [texts.LIFTED] * was_stopped + [texts.UNPAUSED] * pauses.lift_all(tx, now)
+    return " ".join(said) or texts.NOT_LATCHED
+
+
+def _grant(tx: Transaction, directive: Directive, dollars: float, outlook: Outlook) -> str:
+    config = outlook.config
+    worker = workers.get(tx, workers.for_thread(tx, directive.thread, config.agent))
+    login = outlook.login(config.agent_for(worker.agent))
+    ledger.grant(tx, worker.name, config.limits.caps(bool(login and login.is_subscription)), dollars)
+    meter = ledger.last_meter(tx, worker.name)
+    return texts.GRANTED.format(
+        worker=worker.name, amount=budget.show(dollars * budget.PER_DOLLAR[meter], meter)
+    )

@@ -1,0 +1,75 @@
+"""Start the oldest waiting directives that nothing holds back, and say why the others wait."""
+
+from msgspec import Struct
+
+from nexus import texts
+from nexus.actors.outlook import Outlook
+from nexus.agents.protocol import Login
+from nexus.model import Comment, Directive
+from nexus.policy import budget
+from nexus.store import Transaction, directives, ledger, outbox, pauses, stops, workers
+
+
+class _Hold(Struct, frozen=True):
+    waits_for: str
+    reply: str | None = None
+    episode: object = None  # within which a thread is told once
+
+
+_NO_SLOT = _Hold("a slot")
+
+
+def grant_slots(tx: Transaction, outlook: Outlook) -> bool:
+    """Says whether any directive waits for more than a slot."""
+    free, any_held = outlook.config.limits.workers - len(directives.busy_workers(tx)), False
+    for directive in directives.next_in_line(tx):
+        hold = _hold(tx, directive, outlook) or (None if free > 0 else _NO_SLOT)
+        if hold is None:
+            directives.start(tx, directive)
+            free -= 1
+            continue
+        any_held |= hold is not _NO_SLOT
+        if hold.waits_for != directive.hold:
+            directives.hold(tx, directive, hold.waits_for)
+            if hold.reply:
+                key = f"{directive.thread} waits for {hold.waits_for} {hold.episode}"
+                outbox.add(tx, directive.thread, Comment(hold.reply), key=key)
+    directives.note_waiting(tx)
+    return any_held
+
+
+def _hold(tx: Transaction, directive: Directive, outlook: Outlook) -> _Hold | None:
+    assert directive.worker
+    if (latch := stops.latch(tx)).stopped:
+        return _Hold("`/resume`", texts.WAITS_FOR_RESUME, latch.since)
+    if cause := outlook.shortage():
+        return _Hold("disk space", texts.WAITS_FOR_DISK.format(cause=cause), directive.id)
+    agent = outlook.config.agent_for(workers.get(tx, directive.worker).agent)
+    login = outlook.login(agent)
+    if login is None:
+        return None
+    if (pause := pauses.by_agent(tx).get(agent)) and pause.login != login.fingerprint:
+        pauses.forget(tx, agent)
+    elif pause and outlook.now < pause.until:
+        return _Hold("a usage limit" if pause.kind == "limit" else "a login")  # the pause itself was told
+    return _reserve(tx, directive.worker, login, outlook)
+
+
+def _reserve(tx: Transaction, worker: str, login: Login, outlook: Outlook) -> _Hold | None:
+    meter, day = ledger.last_meter(tx, worker), ledger.day_of(outlook.now)
+    caps = outlook.config.limits.caps(login.is_subscription)[meter]
+    ledger.release(tx, worker)
+    shortfall = ledger.reserve(tx, worker, meter, caps, day)
+    if shortfall is None:
+        return None
+    if shortfall == "reserved":
+        return _Hold("its share of the daily budget")
+    purse = ledger.purse(tx, worker, meter)
+    if shortfall == "worker":
+        waits_for, template = "its budget", texts.WAITS_FOR_WORKER_BUDGET
+        spent, cap = purse.spent, caps.worker + purse.granted
+    else:
+        waits_for, template = "the daily budget", texts.WAITS_FOR_DAY_BUDGET
+        spent, cap = ledger.spent_on(tx, day, meter), caps.day
+    reply = template.format(worker=worker, spent=budget.show(spent, meter), cap=budget.show(cap, meter))
+    return _Hold(waits_for, reply, (day, purse.granted, cap))

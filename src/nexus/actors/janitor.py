@@ -1,0 +1,62 @@
+"""Watches the disk, and reclaims workspaces that are no longer needed."""
+
+from functools import partial
+
+import anyio
+
+from nexus import disk, texts
+from nexus.actors.reclaim import Finding, Sweep
+from nexus.actors.wiring import Wiring
+from nexus.store import Transaction, ledger, outbox, repos
+from nexus.supervision import Ready, together
+
+_DISK_SECONDS = 2
+_SWEEP_SECONDS = 3600
+_SHORT_SWEEP_SECONDS = 120
+_MAX_NAMED = 20
+
+
+class Janitor:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+
+    async def run(self, ready: Ready) -> None:
+        ready()
+        async with together() as tasks:
+            tasks.start_soon(self._watch_disk)
+            tasks.start_soon(self._sweep_now_and_then)
+
+    async def _sweep_now_and_then(self) -> None:
+        while True:
+            await Sweep(self._wiring).run(reclaim=True)
+            due = anyio.current_time() + _SWEEP_SECONDS
+            while anyio.current_time() < due:
+                closed = []
+                with anyio.CancelScope(deadline=due):
+                    closed = await self._wiring.channels.janitor.drain()
+                await Sweep(self._wiring).run(reclaim=True, only={message.worker for message in closed})
+
+    async def _watch_disk(self) -> None:
+        wiring, sweep_due = self._wiring, 0.0
+        shortage = partial(anyio.to_thread.run_sync, wiring.disk.shortage)
+        while True:
+            await anyio.to_thread.run_sync(wiring.disk.keep_reserve)
+            if not (cause := await shortage()):
+                wiring.alerts.end(*disk.ALERT)
+                sweep_due = 0
+            else:
+                wiring.alerts.begin(*disk.ALERT, cause)
+                if anyio.current_time() >= sweep_due:
+                    findings = await Sweep(wiring).run(reclaim=True)
+                    if cause := await shortage():
+                        await wiring.store.run(_tell, cause, findings, wiring.now())
+                    sweep_due = anyio.current_time() + _SHORT_SWEEP_SECONDS
+            await anyio.sleep(_DISK_SECONDS)
+
+
+def _tell(tx: Transaction, cause: str, findings: list[Finding], now: float) -> None:
+    notice = texts.DISK_SHORT.format(cause=cause)
+    if kept := [f"`{finding.name}`" for finding in findings if finding.is_unpublished]:
+        notice += f"\n\n{texts.KEPT_WORKSPACES.format(workers=', '.join(kept[:_MAX_NAMED]))}"
+    if any(repo.is_control for repo in repos.watched(tx)):
+        outbox.add_notice(tx, notice, key=f"disk on day {ledger.day_of(now)}")

@@ -1,0 +1,111 @@
+"""Paged lists."""
+
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from nexus.github import payloads
+from nexus.github.client import Client
+from nexus.github.errors import Unreadable
+from nexus.github.payloads import Dated, seconds
+from nexus.net.client import Response
+
+T = TypeVar("T")
+D = TypeVar("D", bound=Dated)
+
+PAGE_SIZE = 100
+
+
+def since_filter(second: int) -> str:
+    return f"since={datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: list[T]
+    next_url: str | None
+    etag: str | None
+    is_full: bool = False
+
+
+class Listing(Generic[T]):
+    """A paged list at a fixed address. It keeps its first page, to ask for that conditionally."""
+
+    def __init__(self, client: Client, installation: int | None, path: str, shape: type[T]) -> None:
+        self._client = client
+        self._installation = installation
+        self._path = f"{path}{'&' if '?' in path else '?'}per_page={PAGE_SIZE}"
+        self._shape = shape
+        self._first: Page[T] | None = None
+
+    async def pages(self) -> AsyncIterator[list[T]]:
+        # A full last page stays the same, and so answers 304, when a page is added after it.
+        if self._first and self._first.is_full and self._first.next_url is None:
+            self._first = None
+        await self._refresh(self._path)
+        page = self._first
+        while page:
+            yield page.items
+            page = await self._get(page.next_url) if page.next_url else None
+
+    async def all(self) -> list[T]:
+        return [item async for items in self.pages() for item in items]
+
+    async def _refresh(self, url: str) -> bool:
+        etag = self._first.etag if self._first else None
+        response = await self._client.request(self._installation, "GET", url, etag=etag)
+        if response.status != 304:
+            self._first = await self._read(response)
+        return response.status != 304
+
+    async def _get(self, url: str) -> Page[T]:
+        return await self._read(await self._client.request(self._installation, "GET", url))
+
+    async def _read(self, response: Response) -> Page[T]:
+        raw_items = payloads.split_page(response.body, self._shape)
+        items = []
+        for raw in raw_items:
+            try:
+                items.append(payloads.decode(raw, self._shape))
+            except Unreadable as error:
+                await self._client.set_aside(self._path.partition("?")[0], str(error), bytes(raw))
+        return Page(items, response.next_url, response.headers.get("etag"), len(raw_items) == PAGE_SIZE)
+
+
+class Feed(Listing[D]):
+    """A list read by time of update. The cut-off that it is given must never move back."""
+
+    async def refresh(self, cut_off: int) -> bool:
+        """Say whether it changed. Oldest-first would hide new items behind an unchanged first page."""
+        changed = await self._refresh(f"{self._path}&sort=updated&direction=desc")
+        assert self._first
+        recent = [item for item in self._first.items if seconds(item.updated_at) >= cut_off]
+        if len(recent) < len(self._first.items):
+            self._first = Page(recent, None, self._first.etag)
+        return changed
+
+    async def since(self, cut_off: int, wanted: Callable[[D], bool] | None = None) -> list[D]:
+        """As last refreshed, if one page reaches back that far.
+
+        Otherwise it walks forward by time, not by page number: a deletion or a stale read would shift
+        the pages and skip an item, and GitHub serves only so many pages.
+        """
+        assert self._first
+        if self._first.next_url is None:
+            return list(filter(wanted, self._first.items))
+        found: dict[int, D] = {}
+        start = cut_off
+        page = await self._from(start)
+        while True:
+            recent = (item for item in page.items if seconds(item.updated_at) >= cut_off)
+            found |= {item.id: item for item in filter(wanted, recent)}
+            if page.next_url is None:
+                return list(found.values())
+            reached = max((seconds(item.updated_at) for item in page.items), default=start)
+            page = await (self._from(reached) if reached > start else self._get(page.next_url))
+            start = max(start, reached)
+
+    async def _from(self, second: int) -> Page[D]:
+        # A second early, since GitHub does not say whether `since` includes its own.
+        return await self._get(f"{self._path}&sort=updated&direction=asc&{since_filter(second - 1)}")

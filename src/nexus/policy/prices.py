@@ -1,0 +1,81 @@
+"""What a call to one of Anthropic's models costs. A test holds this table to Claude Code's own sums."""
+
+import math
+import re
+
+from msgspec import Struct
+
+_WEB_SEARCH_MICRODOLLARS = 10_000
+_CACHE_WRITE, _HOUR_CACHE_WRITE = 1.25, 2  # times the price of input
+_LONG_PROMPT_TOKENS = 100_000
+
+
+class Usage(Struct, frozen=True):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    hour_cache_write: int = 0  # the part of `cache_write` that is kept for an hour
+    web_searches: int = 0
+    fast: bool = False
+
+    @property
+    def tokens(self) -> int:
+        """Without cache reads, which cost little and would outnumber the rest."""
+        return self.input + self.cache_write + self.output
+
+
+class Price(Struct, frozen=True):
+    """Dollars for a million tokens, and the factors for fast mode and a long prompt."""
+
+    input: float
+    output: float
+    cache_read: float
+    fast: float = 1
+    long: float = 1
+
+
+PRICES = {
+    "claude-fable-5": Price(10, 50, 1),
+    "claude-fable-5-1": Price(10, 50, 0.25),
+    "claude-fable-5-2": Price(8, 40, 0.2, fast=2),
+    "claude-mythos-5": Price(10, 50, 1),
+    "claude-mythos-5-2": Price(8, 40, 0.2, fast=2),
+    "claude-opus-4": Price(15, 75, 1.5),
+    "claude-opus-4-1": Price(15, 75, 1.5),
+    "claude-opus-4-5": Price(5, 25, 0.5),
+    "claude-opus-4-6": Price(5, 25, 0.5, fast=6),
+    "claude-opus-4-7": Price(5, 25, 0.5, fast=6),
+    "claude-opus-4-8": Price(5, 25, 0.5, fast=2),
+    "claude-opus-5": Price(5, 25, 0.5, fast=2),
+    "claude-opus-5-5": Price(4, 20, 0.2, fast=2),
+    "claude-opus-5-6": Price(4, 20, 0.2, fast=2),
+    "claude-sonnet-4-6": Price(3, 15, 0.3),
+    "claude-sonnet-5": Price(2, 10, 0.2),
+    "claude-sonnet-5-6": Price(2, 10, 0.1),
+    "claude-haiku-4-5": Price(1, 5, 0.1),
+    "claude-haiku-5-5": Price(0.1, 0.5, 0.01, long=5),
+}
+# A model that is not listed counts as the dearest recent one of its family.
+_FAMILIES = {
+    "haiku": "claude-haiku-4-5",
+    "sonnet": "claude-sonnet-4-6",
+    "opus": "claude-opus-5",
+    "": "claude-fable-5",
+}
+
+
+def price(model: str) -> Price | None:
+    found = re.search(r"claude-[a-z0-9-]*?(?=-\d{8}|[^a-z0-9-]|$)", model)
+    if found is None:
+        return None
+    return PRICES.get(found[0]) or next(PRICES[like] for word, like in _FAMILIES.items() if word in found[0])
+
+
+def microdollars(usage: Usage, price: Price) -> int:
+    hour = min(usage.hour_cache_write, usage.cache_write)
+    as_input = usage.input + (usage.cache_write - hour) * _CACHE_WRITE + hour * _HOUR_CACHE_WRITE
+    cost = as_input * price.input + usage.output * price.output + usage.cache_read * price.cache_read
+    is_long = usage.input + usage.cache_write + usage.cache_read > _LONG_PROMPT_TOKENS
+    cost *= (price.fast if usage.fast else 1) * (price.long if is_long else 1)
+    return math.ceil(cost) + usage.web_searches * _WEB_SEARCH_MICRODOLLARS

@@ -1,0 +1,80 @@
+"""STOP: ending turns, and the latch that keeps new ones from starting."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from nexus import texts
+from nexus.messages import DirectiveChanged, Halted
+from nexus.model import Comment, Directive, Moment, Request, Thread, WriteState
+from nexus.policy import replies
+from nexus.store import directives, outbox, settings, workers
+from nexus.store.database import Transaction
+
+
+class Latch(Struct, frozen=True):
+    """A stop jumps the queue, so what counts is when each comment was written, not when it was read."""
+
+    stopped: bool = False
+    since: Moment = (0, 0, 0)
+
+
+def latch(tx: Transaction) -> Latch:
+    return settings.get(tx, "latch", Latch) or Latch()
+
+
+def obey(tx: Transaction, thread: Thread, request: Request) -> None:
+    """Carry out the stops in a comment. Doing so again ends only what has arrived since and is older."""
+    by = request.url or ""
+    if "stop all" in request.commands and request.written > latch(tx).since:
+        stop_all(tx, by, request.written)
+    if "stop" in request.commands and (worker := workers.of_thread(tx, thread)):
+        older = [d for d in directives.unfinished_of(tx, worker) if d.request.written < request.written]
+        stop_worker(tx, worker, older, by)
+
+
+def stop_all(tx: Transaction, by: str, moment: Moment) -> list[Directive]:
+    """End the running turns. What is waiting stays in line."""
+    _set_latch(tx, Latch(True, max(moment, latch(tx).since)), by)
+    ended = [directive for directive in directives.running(tx) if directive.answer is None]
+    for directive in ended:
+        assert directive.worker
+        _end(tx, directive.worker, [directive], by)
+    tx.announce(Halted(None))
+    return ended
+
+
+def stop_worker(tx: Transaction, worker: str, wanted: Sequence[Directive], by: str) -> list[Directive]:
+    """One that has its answer is only wrapping up, and is left to do so."""
+    if ended := [directive for directive in wanted if directive.answer is None]:
+        _end(tx, worker, ended, by)
+    if directives.running_for(tx, worker) is None:
+        tx.announce(Halted(worker))
+    return ended
+
+
+def resume(tx: Transaction, by: str, moment: Moment | None = None) -> None:
+    """`moment` is None from the terminal, which is never late."""
+    since = latch(tx).since
+    if moment is None or moment >= since:
+        _set_latch(tx, Latch(False, moment or since), by)
+
+
+def _set_latch(tx: Transaction, new: Latch, by: str) -> None:
+    settings.put(tx, "latch", new)
+    tx.audit("nexus", "stop" if new.stopped else "resume", by=by)
+    tx.announce(DirectiveChanged(None))
+
+
+def _end(tx: Transaction, worker: str, ended: Sequence[Directive], by: str) -> None:
+    for directive in ended:
+        directives.cancel(tx, directive, f"stopped by {by}", stopped_by=by)
+    first = ended[0]
+    for write in outbox.of_directive(tx, first.id):
+        if write.worker and write.state is WriteState.QUEUED:
+            outbox.refuse(tx, write, texts.WRITE_STOPPED)
+    checked = replies.findings(outbox.of_directive(tx, first.id), None)
+    reply = Comment(replies.stopped(worker, ended, checked, latch(tx).stopped))
+    said = outbox.add(tx, first.thread, reply, first.id)
+    for directive in ended:
+        directives.mark_answered(tx, directive, said if directive.thread == first.thread else None)

@@ -9,7 +9,8 @@ github:
   repos: []                       # also watched, such as [your-login/app, your-org/*]
   api_url: https://api.github.com # or https://HOST/api/v3 for Enterprise Server
   poll_seconds: 1                 # for the control repo and the repos in use
-  pace: true                      # false polls every repo that often, for a server without limits
+  pace: true                      # false lifts nexus's own pacing, for a server without limits
+  settle_seconds: 10              # how far GitHub's reads may lag behind its writes
 
 agent: claude                     # the agent that new workers use
 
@@ -28,4 +29,10 @@ sandbox:
 
 limits:
   workers: 8                      # turns at once
+  # worker_usd: 10                # for each worker, ever; on a subscription token, no cap
+  # daily_usd: 50                 # for all workers, each UTC day; likewise
+  turn_seconds: 43200             # the longest turn
+  silence_seconds: 900            # how long Claude Code may do nothing, with no tool at work
   idle_seconds: 300               # how long an idle agent's process is kept
+  keep_days: 14                   # how long an unused workspace of an open thread is kept
+  log_mb: 10                      # the size at which a log rotates

@@ -40,7 +40,7 @@ class Weather:
     def __init__(self, nexus, seed, lag):
         self.nexus, self.dice, self.lag = nexus, random.Random(seed), lag
         self.counts, self.lock = Counter(), threading.Lock()
-        self.limited_until = 0
+        self.lost_replies, self.limited_until = 0.04, 0
         self.on_write = None
 
     def stale_by(self):
@@ -67,7 +67,7 @@ class Weather:
         reply = serve()
         if is_write and (on_write := self.on_write):
             on_write()
-        if is_write and roll < 0.06:
+        if is_write and roll < 0.02 + self.lost_replies:
             self.counts["5xx after the write" if failure else "dropped replies"] += 1
             return failure and Reply(failure)
         return reply

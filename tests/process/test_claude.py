@@ -6,11 +6,7 @@ import shutil
 import pytest
 
 from nexus.sim.model import Use, error
-from support.harness import BOT, MODEL_KEY, Failing, descendants, instructions, is_alive
-
-
-def bash(command):
-    return Use("Bash", {"command": command})
+from support.harness import BOT, HOLD, MODEL_KEY, Failing, bash, descendants, instructions, is_alive
 
 
 def last_conversation(model):
@@ -195,12 +191,30 @@ def test_a_lost_conversation_starts_afresh_from_the_thread_and_says_so(nexus, mo
     assert "conversation was gone" in answer
     assert "the word is plum" in last_conversation(model)
     assert "Noted the fruit." in last_conversation(model)
+    assert "conversation was gone" not in nexus.ask(issue, "which word?")
+
+
+def test_a_cut_off_turn_whose_conversation_is_gone_starts_afresh_once_with_a_recap(nexus, model):
+    model.scripts = {"slow": [bash("echo STEP-$((6*7))"), bash(HOLD), "Finished."]}
+    nexus.start()
+    slow = nexus.say(nexus.thread(nexus.control), "slow")
+    release = nexus.holding("it")
+    nexus.kill()
+    shutil.rmtree(nexus.worker_home("nexus-home-1") / ".claude" / "projects")
+    release()
+    model.calls.clear()
+
+    nexus.start().answered(slow)
+    (answer,) = nexus.replies(slow.thread)
+    assert answer.startswith("Finished.")
+    assert "conversation was gone" in answer
+    assert "result: STEP-42" in json.dumps(model.calls[0].json()["messages"])
+    assert len(model.calls) == 3
 
 
 @pytest.mark.parametrize("blow", ["session crash", "kill -9"])
 def test_a_turn_that_is_cut_off_resumes_its_conversation_and_is_answered_once(nexus, model, blow):
-    wait = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done"
-    model.scripts = {"remember": ["Remembered plum."], "slow": [bash(wait), "Finished."]}
+    model.scripts = {"remember": ["Remembered plum."], "slow": [bash(HOLD), "Finished."]}
     nexus.start()
     issue = nexus.thread()
     nexus.ask(issue, "remember")

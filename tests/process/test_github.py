@@ -1,7 +1,6 @@
 """nexus as a GitHub App: addresses, tokens, polling, and answers that go wrong."""
 
 import json
-import time
 
 import pytest
 
@@ -139,23 +138,6 @@ def test_an_outage_is_a_wait_with_one_alert(nexus):
     assert "Pushed" in nexus.ask(nexus.thread(), COMMIT, PUBLISH)
     assert nexus.alerts().count("GitHub cannot be reached") == 1
     assert nexus.status()["problems"] == []
-
-
-def test_an_announced_limit_is_obeyed_while_the_worker_carries_on(nexus):
-    nexus.start()
-    asked = nexus.say(nexus.thread(), "hold: it")
-    release = nexus.holding("it")
-    times = []
-
-    def limit(request, serve):
-        times.append(time.monotonic())
-        return Reply(429, b"{}", {"Retry-After": "4"}) if times[-1] - times[0] < 4 else serve()
-
-    nexus.github.faults.append(limit)
-    assert "rate limit" in nexus.wait(lambda: nexus.status()["problems"])[0]
-    release()
-    nexus.answered(asked)
-    assert sum(when - times[0] < 4 for when in times) <= 3  # those already on their way
 
 
 def test_a_refused_write_is_reported_in_the_control_repo_and_blocks_no_other(nexus):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from nexus.sim.model import Use
 from nexus.sim.rig import Rig, command
 from nexus.sim.server import Reply
 
@@ -19,6 +20,7 @@ ROOT = SUPPORT.parent.parent
 BOT = "@nexus-bot"
 MODEL_KEY = "sk-ant-dummy-key-for-the-loopback-model"
 COMMIT = "sh: echo $(date +%N) >> work.txt && git add work.txt && git commit -qm 'Do the work'"
+HOLD = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done"
 PUBLISH = 'tool: open_pull_request {"title": "The work", "body": "As asked."}'
 
 
@@ -26,6 +28,10 @@ def installed(variable):
     if variable not in os.environ:
         pytest.fail(f"{variable} is not set: run the tests with scripts/test, which installs what it names")
     return os.environ[variable]
+
+
+def bash(command):
+    return Use("Bash", {"command": command})
 
 
 def matches(request, method, pattern):
@@ -89,6 +95,17 @@ class Harness(Rig):
         self.config["agents"]["claude"] = {"kind": "claude", "program": program, "api_url": model.url}
         self.env["ANTHROPIC_API_KEY"] = MODEL_KEY
 
+    def use_unruly(self):
+        self.config["agent"] = "claude"
+        self.config["agents"]["claude"] = {"kind": "claude", "program": str(SUPPORT / "unruly.py")}
+        self.config["agents"]["claude"]["api_url"] = self.github.url  # never called
+        self.env["ANTHROPIC_API_KEY"] = MODEL_KEY
+
+    def save_key(self, value, name="ANTHROPIC_API_KEY"):
+        self.env.pop("ANTHROPIC_API_KEY", None)
+        (self.config_file.parent / "secrets").mkdir(exist_ok=True)
+        (self.config_file.parent / "secrets" / name).write_text(value)
+
     # The daemon.
 
     def restart(self):
@@ -126,6 +143,11 @@ class Harness(Rig):
         }
         return "write-intent" not in last.values()
 
+    def waits_for(self):
+        return {
+            worker["name"]: worker["waits_for"] for worker in self.status()["workers"] if worker["waiting"]
+        }
+
     def alerts(self):
         return self.state.alert_log.read_text()
 
@@ -160,6 +182,11 @@ class Harness(Rig):
 
     def replies(self, thread):
         return [post.body for post in thread.under("IssueComment") if post.author is self.bot]
+
+    def told(self, thread, words):
+        """Wait for a reply with those words, and return it without its marker."""
+        reply, *_ = self.wait(lambda: [reply for reply in self.replies(thread) if words in reply])
+        return reply.rpartition("\n\n<!--")[0]
 
     def pulls(self, repo=None):
         threads = list((repo or self.app).threads.values())

@@ -1,7 +1,15 @@
+import json
+import time
+
+import anyio
+import anyio.lowlevel
 import pytest
 
+from nexus.github.auth import Clock
 from nexus.github.endpoints import Endpoints
 from nexus.github.errors import Broken, RateLimited, Refused, Unauthorized, decipher
+from nexus.github.gate import Gate
+from nexus.logs import Alerts
 
 
 @pytest.mark.parametrize(
@@ -35,6 +43,54 @@ def test_a_rate_limit_in_any_form_says_how_long_to_wait(status, headers, body, s
     error = decipher(status, headers, body, now=1000)
     assert isinstance(error, RateLimited)
     assert error.seconds == seconds
+
+
+SPENT = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1030"}
+TOO_QUICK = {"errors": [{"type": "UNPROCESSABLE", "message": "was submitted too quickly"}]}
+
+
+@pytest.mark.parametrize(
+    ("quota", "status", "headers", "body", "limit", "seconds"),
+    [
+        ("REST", 429, SPENT, {}, "REST", 31),
+        ("REST", 403, {}, {"message": "You have triggered an abuse detection mechanism."}, "secondary", 60),
+        ("REST", 403, {"retry-after": "Thu, 01 Jan 1970 00:17:00 GMT"}, {}, "secondary", 21),
+        ("REST", 403, {}, {"message": "secondary rate limit: blocked from content creation"}, "content", 60),
+        ("REST", 422, {}, TOO_QUICK, "content", 60),
+        ("GraphQL", 200, {}, TOO_QUICK, "content", 60),
+        ("GraphQL", 200, SPENT, {"errors": [{"type": "RATE_LIMITED"}]}, "GraphQL", 31),
+        (
+            "GraphQL",
+            200,
+            SPENT,
+            {"errors": [{"type": "RATE_LIMIT", "code": "graphql_rate_limit"}]},
+            "GraphQL",
+            31,
+        ),
+        ("GraphQL", 200, {}, {"errors": [{"message": "exceeded a secondary rate limit"}]}, "secondary", 60),
+        ("GraphQL", 403, {"retry-after": "5"}, {"message": "secondary rate limit"}, "secondary", 5),
+    ],
+)
+def test_which_limit_it_is(quota, status, headers, body, limit, seconds):
+    error = decipher(status, headers, json.dumps(body).encode(), 1000, quota)
+    assert (error.limit, error.seconds) == (limit, seconds)
+
+
+def test_a_limit_without_a_time_backs_off_within_one_episode(monkeypatch, caplog):
+    now = [1000.0]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    gate, waits = Gate(Clock(), Alerts(), [], lambda holds: anyio.lowlevel.checkpoint()), []
+    for episode_ends in (False, False, True, False):
+        for _ in range(3):  # refusals of requests that were sent together
+            anyio.run(gate.close, 1, RateLimited(None))
+        gate.check(2, ["secondary"])
+        with pytest.raises(RateLimited) as held:
+            gate.check(1, ["REST", "secondary"])
+        waits.append(held.value.seconds)
+        now[0] += held.value.seconds
+        if episode_ends:
+            gate.passed(1, ["secondary"])
+    assert (waits, caplog.text.count("WARN github")) == ([60, 120, 240, 60], 2)
 
 
 @pytest.mark.parametrize(

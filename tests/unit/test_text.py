@@ -1,7 +1,7 @@
 """Reading comments, and building prompts and replies."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -168,6 +168,13 @@ def test_no_answer_can_swallow_the_findings(text):
     before, found, _ = page.partition("<li>Nothing was pushed.</li>")
     assert found
     assert "<!--" not in before.rpartition("-->")[2]
+
+
+@settings(max_examples=15)
+@given(markup, st.integers(1, 3000))
+def test_every_part_of_a_long_answer_fits_a_comment(text, times):
+    parts, _ = replies.split((text or "`") * (times * 100 // (len(text) + 1) + 1))
+    assert all(len(part) <= 57_000 for part in parts)
 
 
 @given(st.text(), st.text())

@@ -54,7 +54,8 @@ def real(path: Path) -> Path:
 
 
 def is_within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    inner = f"{path}/"  # as text, since pathlib's own test is slow and this runs for every sandbox
+    return any(inner.startswith(f"{folder}".rstrip("/") + "/") for folder in folders)
 
 
 def read_only(granted: Sequence[Path], hidden: frozenset[Path]) -> list[str]:
@@ -72,7 +73,7 @@ def read_only(granted: Sequence[Path], hidden: frozenset[Path]) -> list[str]:
 def _bind(source: Path, target: Path, hidden: frozenset[Path]) -> Iterator[str]:
     if is_within(source, hidden):
         return
-    if not source.is_dir() or not any(path.is_relative_to(source) for path in hidden):
+    if not source.is_dir() or not any(is_within(path, [source]) for path in hidden):
         yield from ("--ro-bind-try", str(source), str(target))
         return
     # Entry by entry, not with a mask on top: a mask falls off when the host replaces the

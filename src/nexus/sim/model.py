@@ -28,6 +28,7 @@ class Model(Server):
         super().__init__()
         self.scripts = dict(scripts or {})
         self.calls: list[Request] = []
+        self.usage: dict[str, Any] = {"input_tokens": 10, "output_tokens": 10}  # of each call
         self._key = key
 
     def answer(self, request: Request) -> Reply:
@@ -39,7 +40,7 @@ class Model(Server):
         asked = request.json()
         events = "".join(
             f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
-            for event in _events(asked["model"], self._next_step(asked["messages"]))
+            for event in _events(asked["model"], self._next_step(asked["messages"]), self.usage)
         )
         return Reply(200, events.encode(), {"Content-Type": "text/event-stream"})
 
@@ -67,8 +68,7 @@ def error(status: int, kind: str, message: str) -> Reply:
     return Reply.of({"type": "error", "error": {"type": kind, "message": message}}, status)
 
 
-def _events(model: str, step: Step) -> Iterator[dict[str, Any]]:
-    usage = {"input_tokens": 10, "output_tokens": 10}
+def _events(model: str, step: Step, usage: dict[str, Any]) -> Iterator[dict[str, Any]]:
     message = {
         "id": f"msg_{uuid4().hex}",
         "type": "message",
@@ -82,10 +82,11 @@ def _events(model: str, step: Step) -> Iterator[dict[str, Any]]:
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
-    yield {"type": "message_start", "message": {**message, "usage": usage}}
+    yield {"type": "message_start", "message": {**message, "usage": usage | {"output_tokens": 1}}}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
     stop_reason = "tool_use" if isinstance(step, Use) else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage}
+    written = {"output_tokens": usage.get("output_tokens", 0)}
+    yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": written}
     yield {"type": "message_stop"}

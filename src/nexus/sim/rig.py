@@ -53,6 +53,7 @@ class Rig:
         self.config_file = folder / "config" / "nexus.yml"
         self.key_file = folder / "config" / "bot.pem"
         self.output = folder / "daemon-output.txt"
+        self.wrapper: list[str | Path] = []  # a command to run the daemon under
         self.daemon: subprocess.Popen[bytes] | None = None
         self.config: dict[str, Any] = {
             "github": {
@@ -84,7 +85,7 @@ class Rig:
         self.config_file.write_text(json.dumps(self.config, indent=2, ensure_ascii=False))  # JSON is YAML
         with self.output.open("ab") as output:
             self.daemon = subprocess.Popen(
-                [command("nexus-supervisor")],
+                [*self.wrapper, command("nexus-supervisor")],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

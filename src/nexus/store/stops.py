@@ -19,18 +19,41 @@ class Latch(Struct, frozen=True):
     since: Moment = (0, 0, 0)
 
 
+class _Stop(Struct, frozen=True, order=True):
+    written: Moment = (0, 0, 0)
+    by: str = ""
+
+
 def latch(tx: Transaction) -> Latch:
     return settings.get(tx, "latch", Latch) or Latch()
 
 
 def obey(tx: Transaction, thread: Thread, request: Request) -> None:
-    """Carry out the stops in a comment. Doing so again ends only what has arrived since and is older."""
+    """Carry out the stops in a comment. Doing so again changes nothing."""
     by = request.url or ""
     if "stop all" in request.commands and request.written > latch(tx).since:
         stop_all(tx, by, request.written)
-    if "stop" in request.commands and (worker := workers.of_thread(tx, thread)):
-        older = [d for d in directives.unfinished_of(tx, worker) if d.request.written < request.written]
-        stop_worker(tx, worker, older, by)
+    if "stop" in request.commands:
+        if request.written > _last_stop(tx, thread).written:
+            settings.put(tx, _key(thread), _Stop(request.written, by))
+        if worker := workers.of_thread(tx, thread):
+            older = [d for d in directives.unfinished_of(tx, worker) if d.request.written < request.written]
+            stop_worker(tx, worker, older, by)
+
+
+def catch_overtaken(tx: Transaction, directive: Directive, worker: str) -> None:
+    """End a comment that was still being vetted when a later stop was carried out."""
+    stop = max(_last_stop(tx, thread) for thread in workers.scope(tx, worker).threads)
+    if directive.request.subjects and directive.request.written < stop.written:
+        _end(tx, worker, [directives.get(tx, directive.id)], stop.by)
+
+
+def _key(thread: Thread) -> str:
+    return f"last stop in {thread.repo_id}#{thread.number}"
+
+
+def _last_stop(tx: Transaction, thread: Thread) -> _Stop:
+    return settings.get(tx, _key(thread), _Stop) or _Stop()
 
 
 def stop_all(tx: Transaction, by: str, moment: Moment) -> list[Directive]:

@@ -19,7 +19,9 @@ def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
         return
     if reply:
         outbox.add(tx, directive.thread, Comment(reply), directive.id)
-    directives.assign(tx, directive, workers.for_thread(tx, directive.thread, outlook.config.agent))
+    worker = workers.for_thread(tx, directive.thread, outlook.config.agent)
+    directives.assign(tx, directive, worker)
+    stops.catch_overtaken(tx, directive, worker)
 
 
 def _objection(request: Request) -> str | None:

@@ -143,9 +143,9 @@ class Delivery:
         try:
             await outgoing.push(remote, request.commit, request.branch)
         except GitError as error:
-            if error.temporary or not self._write.tries:
+            if error.temporary:
                 raise
-            # An earlier attempt may have landed, and someone built on it since.
+            # An earlier attempt, ours or curl's own, may have landed, and been built on since.
             mirror = BareRepo(self._wiring.state.mirror(self._job.repo.id))
             await self._wiring.mirrors.update(mirror, remote)
             if not await mirror.is_ancestor(request.commit, f"refs/heads/{request.branch}"):

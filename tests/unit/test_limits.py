@@ -1,0 +1,165 @@
+"""The pure parts of budgets, pauses, pacing and the disk."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nexus import disk
+from nexus.agents.claude_failure import reset_time
+from nexus.policy import budget, pacing, prices
+from nexus.policy.budget import Caps, Day, Purse
+from nexus.policy.pauses import after_failure
+from nexus.policy.prices import Usage
+from nexus.policy.redaction import without_secrets
+from nexus.sandbox.usage import Tally
+
+amounts = st.integers(0, 100 * budget.MICRO)
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(1, 3 * budget.MICRO)), max_size=200))
+def test_no_call_starts_once_a_cap_is_reached_and_no_share_is_promised_twice(calls):
+    caps, purses = Caps(10 * budget.MICRO, 25 * budget.MICRO), [Purse()] * 8
+    for worker, cost in calls:
+        spent = sum(purse.spent for purse in purses)
+        others = sum(max(purse.reserved, 0) for other, purse in enumerate(purses) if other != worker)
+        outcome = budget.reserve(purses[worker], "usd", caps, Day(spent, others))
+        if isinstance(outcome, Purse):
+            assert (outcome.spent < caps.worker, spent < caps.day) == (True, True)
+            assert outcome == purses[worker] or spent + others + outcome.reserved <= caps.day
+            purses[worker] = budget.charge(outcome, cost)
+
+
+@given(amounts, amounts, amounts, st.integers(1, 50))
+def test_a_grant_lets_the_worker_spend_that_much_whatever_held_it(spent, today, others, dollars):
+    caps, day = Caps(10 * budget.MICRO, 50 * budget.MICRO), Day(today, others)
+    granted = budget.grant(Purse(spent), "usd", caps, dollars)
+    assert isinstance(
+        budget.reserve(budget.charge(granted, dollars * budget.MICRO - 1), "usd", caps, day), Purse
+    )
+    if spent >= caps.worker or today >= caps.day:
+        assert budget.reserve(budget.charge(granted, dollars * budget.MICRO), "usd", caps, day) in (
+            "worker",
+            "day",
+        )
+
+
+@pytest.mark.parametrize(
+    ("model", "like"),
+    [
+        ("claude-haiku-4-5-20251001", "claude-haiku-4-5"),
+        ("claude-opus-5-6[1m]", "claude-opus-5-6"),
+        ("claude-opus-4-20250514", "claude-opus-4"),
+        ("claude-sonnet-9", "claude-sonnet-4-6"),
+        ("claude-novel-1", "claude-fable-5"),
+        ("local-model", None),
+    ],
+)
+def test_a_models_price(model, like):
+    assert prices.price(model) == prices.PRICES.get(like)
+
+
+START = {"type": "message_start", "message": {"model": "m", "usage": {"input_tokens": 7, "output_tokens": 1}}}
+TEXT = {"type": "content_block_delta", "delta": {"text": '"usage": {"output_tokens": 0}'}}
+DELTA = {"type": "message_delta", "usage": {"output_tokens": 9, "input_tokens": None}}
+
+
+def stream(*events):
+    return "".join(f"event: x\r\ndata: {json.dumps(event)}\r\n\r\n" for event in events).encode()
+
+
+@pytest.mark.parametrize("chunk", [1, 10, 10_000])
+@pytest.mark.parametrize(
+    ("status", "kind", "body", "usage"),
+    [
+        (200, "text/event-stream", stream(START, TEXT, DELTA), Usage(7, 9)),
+        (200, "text/event-stream", stream(START, TEXT), Usage(7, 4000)),
+        (200, "application/json", json.dumps(START["message"], indent=1).encode(), Usage(7, 1)),
+        (200, "application/json", b"{}", Usage(3, 4000)),
+        (529, "application/json", b"{}", Usage()),
+    ],
+    ids=["whole", "cut off", "not streamed", "unstated", "refused"],
+)
+def test_usage_is_read_from_the_response_or_else_guessed(chunk, status, kind, body, usage):
+    tally = Tally(b'{"model": "m"}')
+    tally.begin(status, kind)
+    for start in range(0, len(body), chunk):
+        tally.feed(body[start : start + chunk])
+    tally.end()
+    assert tally.usage == usage
+
+
+@pytest.mark.parametrize(
+    ("text", "reset"),
+    [
+        ("You've hit your limit · resets 11pm (America/Anchorage)", "2026-12-31T08:00Z"),
+        ("resets 8:30am (Asia/Tokyo)", "2026-12-30T23:30Z"),
+        ("Your limit will reset at 12am (UTC).", "2026-12-31T00:00Z"),
+        ("resets 12pm (UTC)", "2026-12-31T12:00Z"),
+        ("resets 7:45pm (UTC)", "2026-12-30T19:45Z"),
+        ("resets Jan 2, 10:59am (America/New_York)", "2027-01-02T15:59Z"),
+        ("Claude AI usage limit reached|1798800000", "2027-01-01T10:40Z"),
+        ("You will regain access on 2027-02-01 at 00:00 UTC.", "2027-02-01T00:00Z"),
+        *(
+            (text, None)
+            for text in ("resets 3pm (Mars/Base)", "resets Feb 31, 3pm (UTC)", "resets 3pm (Asia)", "")
+        ),
+    ],
+)
+def test_a_reset_time(text, reset):
+    assert reset_time(text, now=at("2026-12-30T20:00Z")) == (reset and at(reset))
+
+
+def test_a_pause_is_told_once_and_tried_ever_less_often():
+    pause, now, waits, told = None, 0, [], []
+    for _ in range(14):
+        pause, is_news = after_failure(pause, "claude", "login", "no", "key", None, now)
+        assert after_failure(pause, "claude", "login", "no", "key", None, now + 1) == (pause, False)
+        waits, told, now = [*waits, pause.until - now], [*told, is_news], pause.until
+    assert (waits[:3], waits[-1], told) == ([10, 20, 40], 4 * 3600, [True] + [False] * 13)
+    assert after_failure(pause, "claude", "login", "no", "another key", None, now)[1]
+
+
+def test_paced_writes_stay_within_githubs_limits_and_asides_yield():
+    sent, now = [], 0
+    while now < 3 * 3600:
+        now += pacing.seconds_to_wait([then for then in sent if then > now - 3600], now, is_aside=False)
+        sent.insert(0, now)
+    for span, most in ((60, 70), (3600, 450)):
+        assert max(sum(start <= then <= start + span for then in sent) for start in set(sent)) == most
+    busy = list(range(3500, 0, -10))
+    assert [pacing.seconds_to_wait(busy, 3500, is_aside) > 0 for is_aside in (True, False)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("path", "kind"),
+    [
+        ("/home/a/db", "nfs4"),
+        ("/home/a/local disk/db", None),
+        ("/homework/db", None),
+        ("/mnt/db", "fuse.sshfs"),
+    ],
+)
+def test_the_file_system_that_holds_a_path(path, kind):
+    mounts = [
+        ("/", "ext4"),
+        ("/home", "autofs"),
+        ("/home", "nfs4"),
+        (r"/home/a/local\040disk", "xfs"),
+        ("/mnt", "fuse.sshfs"),
+    ]
+    mountinfo = "".join(f"1 0 0:1 / {place} rw shared:1 - {kind} source rw\n" for place, kind in mounts)
+    assert disk.network_file_system(Path(path), mountinfo) == kind
+
+
+def test_secrets_are_taken_out_of_a_cause_and_ordinary_words_are_not():
+    for secret in ("sk-ant-api03-" + "a" * 40, "ghs_12_" + "b.-" * 100, "github_pat_" + "c" * 60):
+        assert without_secrets(f"bad key {secret} here") == "bad key [redacted] here"
+    assert without_secrets(text := "task-runner-configuration-file at " + "a1" * 20) == text

@@ -35,25 +35,28 @@ class Disk:
     def __init__(self, state: StateFolder, min_free_mb: float | None, alerts: Alerts) -> None:
         self._state = state
         self._alerts = alerts
-        self._size = shutil.disk_usage(state.root).total
-        self._min_free = min(_USUAL_MIN_FREE, self._size / 20) if min_free_mb is None else min_free_mb * _MB
+        size = shutil.disk_usage(state.root).total
+        self._reserve = int(min(_RESERVE, size / 50))
+        self._min_free = min(_USUAL_MIN_FREE, size / 20) if min_free_mb is None else min_free_mb * _MB
         self._refused_until = 0.0
 
-    def shortage(self) -> str | None:
-        """Why no work may start, if so."""
+    async def check(self, only_if_full: bool = False) -> str | None:
+        return await anyio.to_thread.run_sync(self.shortage, only_if_full)
+
+    def shortage(self, only_if_full: bool = False) -> str | None:
+        """Why no turn may start, if so. When it is full, little more than the reserve is left."""
         free = shutil.disk_usage(self._state.root).free
-        if free < self._min_free:
+        if free < self._min_free and (free < 2 * self._reserve or not only_if_full):
             return f"the disk has {free / _MB:.0f} MB free, and nexus needs {self._min_free / _MB:.0f} MB"
         return "the disk is full" if time.monotonic() < self._refused_until else None
 
     def keep_reserve(self) -> None:
         """Hold some room while there is plenty, and give it up so that a full disk can still be reported."""
-        if self.shortage():
-            if shutil.disk_usage(self._state.root).free < _RESERVE:
-                self._state.reserve.unlink(missing_ok=True)
-        elif not self._state.reserve.exists():
+        if self.shortage(only_if_full=True):
+            self._state.reserve.unlink(missing_ok=True)
+        elif not self.shortage() and not self._state.reserve.exists():
             with suppress(OSError), self._state.reserve.open("wb") as reserve:
-                os.posix_fallocate(reserve.fileno(), 0, int(min(_RESERVE, self._size / 50)))
+                os.posix_fallocate(reserve.fileno(), 0, self._reserve)
 
     async def when_there_is_room(self, write: Callable[[], Awaitable[T]]) -> T:
         """Repeat `write`, which must be whole or not at all, for as long as the disk is full."""

@@ -55,6 +55,9 @@ class TokenWanted(Struct, frozen=True):
 Announcement = EventRecorded | CandidateFound | DirectiveChanged | WriteQueued | Halted | ThreadClosed
 
 
+PROTOCOL = 2  # of the asks below and their answers
+
+
 class AskStatus(Struct, tag="status"):
     pass
 

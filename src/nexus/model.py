@@ -175,3 +175,5 @@ class Write(Struct, frozen=True):
     cause: str | None
     sent_at: int | None = None  # of the last attempt
     tries: int = 0
+    passed_over: int = 0  # the failed tries since each of which GitHub took another write of its kind
+    withdrawn: bool = False

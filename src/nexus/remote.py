@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from nexus.messages import Ask
+from nexus.messages import PROTOCOL, Ask
 from nexus.paths import Exit, Fatal, StateFolder
 
 
@@ -28,6 +28,8 @@ def ask(question: Ask, state: StateFolder | None = None, seconds: float = 60) ->
     if not line.endswith(b"\n"):
         raise Fatal("the daemon hung up before it answered")
     reply = msgspec.json.decode(line)
+    if reply.get("protocol") != PROTOCOL:
+        raise Fatal("the running daemon is another version of nexus; restart `nexus-supervisor`")
     if "error" in reply:
         raise Fatal(reply["error"])
     return reply["result"]

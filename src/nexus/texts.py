@@ -115,14 +115,22 @@ STOPPED = "**Stopped.**"
 STOPPED_TURN = "Ended: {links}. Its work so far is kept; ask if you want it to go on."
 NEVER_RUN = "Not run: {links}."
 FROM_TERMINAL = "a request from the terminal"
-NOTHING_TO_STOP = "Nothing was running or waiting here. To stop every worker, reply `/stop all`."
+NOTHING_TO_STOP = """\
+Nothing was running or waiting here. To stop another worker, write `/stop` on its thread. \
+To stop them all, reply `/stop all`"""
+TURNS_ENDED = "Turns ended: {count}."
+STOPPED_LATE = "The stop came just after this answer, so the clone was not checked."
+NO_WORKER_HERE = """\
+This thread has no worker. Write `/budget` on the thread of the one that waits; to find it, reply `/status`"""
 STOP_STANDS = "STOP is latched, so no turn starts on any thread. To lift it, reply `/resume`"
 STOP_LATCHED = "STOP is latched; `nexus resume` or `/resume` lifts it"
 STOPPED_SINCE = f"A stop has come since you wrote this. {STOP_STANDS}"
 STOP_OVERTAKEN = "STOP has been lifted since you wrote this."
 LIFTED = "STOP is lifted, and what was waiting goes on. A turn that it ended goes on only if you ask."
 UNPAUSED = "The paused agent is tried again now."
-NOT_LATCHED = "STOP was not latched. To go on with a request that you stopped, ask for that."
+NOT_LATCHED = """\
+STOP was not latched. To go on with a request that you stopped, ask for that. \
+To see what waits, and for what, reply `/status`"""
 GRANT_NEEDS_COMMENT = "`/{command}` counts only in a conversation comment, so nothing here was run."
 BAD_BUDGET = """\
 `/budget` takes an amount in dollars, up to {most:,}, so nothing in that comment was run. \
@@ -160,11 +168,11 @@ NOT_MARKED = "nexus cannot add its reactions in {repo}: {cause}"
 NOT_PRIVATE = "{repo} is not private, and this version of nexus writes only to private repos"
 OUT_OF_SCOPE = "{thread} is outside this worker's repo and threads"
 DEFAULT_BRANCH = "nexus never pushes to the default branch"
-ANSWER_NOT_POSTED = "the answer that it marks was not posted"
+ANSWER_NOT_POSTED = "what comes before it was not posted"
 WITHDRAWN = "the operator marked it with 🚀"
 UNREADABLE = "nexus could not read it"
 SUPERSEDED = "the worker has published again since"
 PULL_CLOSED = "the pull request that this branch belongs to is closed; ask again to get a new one"
-WRITE_STOPPED = "the operator stopped the turn before it was sent"
+WRITE_STOPPED = "the operator stopped the worker before it was sent"
 ALWAYS_FAILS = "GitHub failed on it {count} times, while it took other writes"
 OPERATOR_CHANGED = "the operator changed"

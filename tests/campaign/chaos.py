@@ -17,6 +17,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from campaign import stopwatch
 from nexus.sim.server import Reply
 from nexus.sim.world import Post
 from support.harness import PUBLISH, Harness, descendants, is_alive
@@ -223,8 +224,12 @@ def unrecorded(nexus):
 @click.option("--kills", default=100, show_default=True, help="At least this many SIGKILLs.")
 @click.option("--settle-seconds", default=10.0, show_default=True)
 @click.option("--without-reconciliation", is_flag=True, help="Break the daemon, to show that this can fail.")
-def main(seed, directives, threads, kills, settle_seconds, without_reconciliation):
+@click.option("--time-stops", is_flag=True, help="Instead, time how long a stop takes.")
+def main(seed, directives, threads, kills, settle_seconds, without_reconciliation, time_stops):
     """Run the fault campaign. Exits 1 if anything was lost, doubled, reordered or unrecorded."""
+    if time_stops:
+        click.echo("\n".join(stopwatch.report()))
+        return
     began = time.monotonic()
     with TemporaryDirectory(prefix="nexus-chaos-") as folder, Harness(Path(folder)) as nexus:
         if without_reconciliation:

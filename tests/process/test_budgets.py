@@ -29,14 +29,28 @@ def test_a_worker_waits_at_its_default_budget_until_it_is_granted_more(nexus, mo
 
     nexus.world.comment(asked.thread, nexus.colleague, "@nexus-bot /budget 100")
     assert "takes an amount in dollars" in nexus.ask(asked.thread, "/budget lots")
+    assert "has no worker" in nexus.ask(nexus.thread(nexus.control), "/budget 5")
     nexus.world.comment(asked.thread, nexus.operator, "/budget $1")
     nexus.told(asked.thread, "has spent $15.00, and its budget is $13.00")
     model.scripts["loop"] = ["Finished."]
     nexus.say(asked.thread, "/budget 5")
     nexus.answered(asked)
     assert nexus.replies(asked.thread)[-1].startswith("Finished.")
+    assert json.dumps(model.calls[-1].json()).count('"tool_result"') == 5  # the cuts lost no step
+    assert len({call.json()["model"] for call in model.calls}) == 1
     assert "Spent today (UTC): $18.00." in nexus.ask(asked.thread, "/status")
     assert [event["usd"] for event in nexus.events("model-call")] == [3] * 6
+
+
+def test_each_request_that_waits_for_the_budget_is_told_so(nexus, model):
+    nexus.config["limits"]["worker_usd"] = 1
+    model.usage, model.scripts = THREE_DOLLARS, {"work": ["Worked."]}
+    issue = nexus.start().thread(nexus.control)
+    for words in ("work", "work", "/stop", "work"):
+        before = len(nexus.replies(issue))
+        nexus.say(issue, words)
+        nexus.wait(lambda before=before: len(nexus.replies(issue)) > before)
+    assert [reply[:8] for reply in nexus.replies(issue)] == ["Worked.\n", "**This w", "**Stoppe", "**This w"]
 
 
 def test_turns_reserve_the_days_budget_and_go_on_by_themselves_the_next_day(nexus, model):
@@ -78,7 +92,7 @@ def test_calls_that_the_worker_makes_by_itself_are_metered_too(nexus, model):
     body = json.dumps({"model": "claude-opus-5-6", "messages": []})
     address = "os.environ['NEXUS_GATEWAY'] + '/v1/messages'"
     post = f"import os, urllib.request as r; r.urlopen({address}, {body!r}.encode()).read()"
-    script = f"cat > ~/post.py <<'END'\n{post}\nEND\nwhile python3 ~/post.py; do :; done"
+    script = f"cat > ~/post.py <<'END'\n{post}\nEND\nfor n in $(seq 9); do python3 ~/post.py & done; wait"
     model.usage, model.scripts = THREE_DOLLARS, {"sneak": [bash(script), "Done."]}
     asked = nexus.start().say(nexus.thread(nexus.control), "sneak")
     nexus.told(asked.thread, "has spent $12.00")

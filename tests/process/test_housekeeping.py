@@ -44,8 +44,9 @@ def test_of_twenty_closed_tasks_the_one_with_unpushed_work_is_kept_and_new_work_
     nexus.wait(lambda: workspaces(nexus) == ["app-1"] and nexus.notices())
     assert "New work waits" in nexus.notices()[0]
     assert gc(nexus)["app-1"]["reason"] == "unpublished work (commits: 1)"
-    assert "new work waits: the disk has" in nexus.ask(nexus.thread(), "/status")
-    assert (nexus.marks(asked), len(nexus.events("reclaim"))) == ([], 19)
+    assert "new work waits: the disk has" in nexus.ask(asked.thread, "/status")
+    assert (nexus.prompts("app-25"), nexus.waits_for()) == ([], {"app-25": "disk space"})
+    assert len(nexus.events("reclaim")) == 19
 
     nexus.config["limits"]["min_free_mb"] = 1
     nexus.restart().answered(asked)
@@ -61,6 +62,8 @@ def test_no_form_of_unpublished_work_is_reclaimed(nexus):
         "changed files: 1": "sh: git update-index --assume-unchanged README.md && echo x >> README.md",
         "other worktrees": "sh: git worktree add -q --detach ~/tree",
         "cannot be checked": "sh: rm -r .git",
+        "commits: 1": f"sh: git checkout -q --detach && {COMMIT[4:]} && git checkout -q -",
+        "nested repos": f"sh: git init -q s && (cd s && {COMMIT[4:]}) && git add s\n{COMMIT}\n{PUBLISH}",
     }
     nexus.config["limits"]["keep_days"] = 0
     nexus.start()
@@ -69,11 +72,11 @@ def test_no_form_of_unpublished_work_is_reclaimed(nexus):
     nexus.ask(scratch, "sh: touch notes")
     for thread in (*threads, scratch):
         nexus.world.close(thread)
-    nexus.wait(lambda: "app-7" not in workspaces(nexus))
+    nexus.wait(lambda: "app-9" not in workspaces(nexus))
 
     found = gc(nexus, "--yes")
-    assert [why in found[f"app-{n}"]["reason"] for n, why in enumerate(kept, 1)] == [True] * 6
-    assert workspaces(nexus) == [*(f"app-{n}" for n in range(1, 7)), "nexus-home-1"]
+    assert [why in found[f"app-{n}"]["reason"] for n, why in enumerate(kept, 1)] == [True] * 8
+    assert workspaces(nexus) == [*(f"app-{n}" for n in range(1, 9)), "nexus-home-1"]
 
 
 def test_gc_previews_and_then_removes_only_what_nexus_owns(nexus):

@@ -240,18 +240,31 @@ def test_reactions_that_are_forbidden_are_reported_once(nexus):
     assert ["cannot add its reactions" in notice for notice in nexus.notices()] == [True]
 
 
-def test_a_comment_that_github_alone_always_fails_on_is_given_up(nexus):
-    nexus.github.faults.append(Failing("POST", r"/app/issues/1/comments$", 500, times=99))
-    nexus.start().say(nexus.thread(), "THE ANSWER")
-    nexus.wait(lambda: nexus.requests("POST", r"/app/issues/1/comments$"))
-    nexus.stop()
-    with closing(sqlite3.connect(nexus.state.database)) as store, store:
-        store.execute("UPDATE outbox SET tries = 20 WHERE state IN ('queued', 'sending')")  # a while later
+@pytest.mark.parametrize("failing", ["one comment", "all comments, until they work again"])
+def test_only_a_comment_that_keeps_failing_while_others_land_is_given_up(nexus, failing):
+    pattern = r"/app/issues/1/comments$" if failing == "one comment" else "/comments$"
+    nexus.github.faults.append(fault := Failing("POST", pattern, 500, times=10**6))
     nexus.start()
-    while not nexus.notices():
-        nexus.ask(nexus.thread(), "sh: sleep 0.5")
-    assert "while it took other writes" in nexus.notices()[0]
-    assert "THE ANSWER" in nexus.notices()[0]
+    asked = [nexus.say(nexus.thread(), "THE ANSWER") for _ in range(1 if failing == "one comment" else 4)]
+    nexus.wait(lambda: len({request.path for request, _ in nexus.requests("POST", pattern)}) == len(asked))
+    nexus.stop()
+    with (
+        closing(sqlite3.connect(nexus.state.database)) as store,
+        store,
+    ):  # as it is a quarter of an hour later
+        store.execute("UPDATE outbox SET tries = 20, passed_over = ?", [4 * (failing == "one comment")])
+    nexus.world.clock_offset += 900
+
+    if failing == "one comment":
+        nexus.start()
+        while not nexus.notices():
+            nexus.ask(nexus.thread(), "sh: sleep 0.5")
+        assert re.search("while it took other writes.*THE ANSWER", nexus.notices()[0], re.S)
+    else:
+        fault.times = 2
+        nexus.start()
+        for comment in asked:
+            nexus.answered(comment)
 
 
 @pytest.mark.parametrize("meanwhile", ["built on", "merged"])

@@ -7,15 +7,6 @@ import pytest
 
 from support.harness import COMMIT, PUBLISH, Failing
 
-PUBLISH_CALL = {
-    "id": 1,
-    "method": "tools/call",
-    "params": {"name": "open_pull_request", "arguments": {"title": "A", "body": ""}},
-}
-POST_TO_GATEWAY = (
-    'import os, urllib.request as r; r.urlopen(os.environ["NEXUS_GATEWAY"] + "/mcp", input().encode())'
-)
-
 
 def comment(**arguments):
     return f"tool: comment {json.dumps(arguments)}"
@@ -259,8 +250,7 @@ def test_a_push_that_keeps_failing_delays_no_comment_and_gives_way_to_the_next(n
     nexus.start()
     nexus.github.faults.append(broken := Failing("POST", "git-receive-pack", 500, times=10**6))
     issue = nexus.thread()
-    impatient = f"sh: echo '{json.dumps(PUBLISH_CALL)}' | python3 -c '{POST_TO_GATEWAY}' &"
-    asked = nexus.say(issue, COMMIT, impatient, "hold: it")
+    asked = nexus.say(issue, COMMIT, PUBLISH.replace("tool:", "start:"), "hold: it")
     nexus.wait(lambda: nexus.requests("POST", "git-receive-pack"))
     nexus.holding("it")()
     nexus.answered(asked)

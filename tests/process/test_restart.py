@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from campaign.chaos import FLAWS, Campaign
-from support.harness import COMMIT, PUBLISH, SUPPORT, Gate, descendants, is_alive
+from support.harness import COMMIT, HOLD, PUBLISH, SUPPORT, Gate, descendants, is_alive
 
 
 def test_a_kill_leaves_no_orphan_touches_no_stranger_and_the_turn_is_taken_up_again(nexus):
@@ -53,8 +53,7 @@ def test_the_daemons_own_git_dies_with_it_and_its_locks_block_nothing(nexus, req
 
 def test_an_answer_is_saved_before_anything_else_is_done_with_it(nexus):
     # nexus's look at the clone, which follows the answer, runs this filter and hangs in it.
-    wait = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done; cat"
-    plant = f"sh: git config filter.slow.clean '{wait}' && echo '* filter=slow' > .gitattributes"
+    plant = f"sh: git config filter.slow.clean '{HOLD}; cat' && echo '* filter=slow' > .gitattributes"
     asked = nexus.start().say(nexus.thread(), plant, "sh: echo '# APP' > README.md", "THE ANSWER")
     release = nexus.holding("it")
     nexus.kill()

@@ -5,9 +5,18 @@ import json
 import pytest
 
 from nexus.sim.server import Reply
-from support.harness import COMMIT, HOLD, PUBLISH, Failing, Gate, bash, descendants, instructions, is_alive
-
-STUBBORN = "sh: trap '' TERM; setsid sh -c 'trap \"\" TERM; sleep 1000' & touch ~/holding-{}; sleep 1000"
+from support.harness import (
+    COMMIT,
+    HOLD,
+    PUBLISH,
+    STUBBORN,
+    Failing,
+    Gate,
+    bash,
+    descendants,
+    instructions,
+    is_alive,
+)
 
 
 def busy(nexus, name, thread=None):
@@ -163,3 +172,82 @@ def test_real_claude_is_stopped_mid_tool_and_its_conversation_goes_on(nexus, mod
 
     nexus.ask(asked.thread, "/stop")  # an idle agent may have something running in the background
     nexus.wait(lambda: descendants(nexus.daemon.pid) == [])
+
+
+@pytest.mark.parametrize("command", ["/stop", "/stop all"])
+def test_a_stop_written_while_nexus_was_down_comes_before_any_work(nexus, command):
+    asked = nexus.start().say(nexus.thread(), "hold: it", COMMIT, PUBLISH)
+    release = nexus.holding("it")
+    nexus.kill()
+    release()
+    stop = nexus.say(asked.thread if command == "/stop" else nexus.thread(nexus.control), command)
+    nexus.github.faults.append(slow := Gate("GET", f"/{stop.repo.name}/issues/comments$"))
+    nexus.github.log.clear()
+    nexus.launch()
+    nexus.wait(lambda: slow.reached.is_set() and len(nexus.requests("GET", "/issues$")) > 10)
+    slow.opened.set()
+    nexus.answered(stop)
+    nexus.answered(asked)
+    assert (len(nexus.prompts()), nexus.pulls()) == (1, [])
+
+
+def test_stop_on_the_pull_request_with_words_below_it_is_obeyed_and_answered_there(nexus):
+    issue = nexus.start().thread()
+    nexus.ask(issue, COMMIT, PUBLISH)
+    _, processes = busy(nexus, "a", issue)
+    (pull,) = nexus.pulls()
+    nexus.answered(nexus.world.comment(pull, nexus.operator, "/stop\nwrong file"))
+    ended(nexus, processes)
+    assert [reply[:10] for reply in nexus.replies(pull)] == ["**Stopped.", "did: wrong"]
+
+    _, processes = busy(nexus, "b", issue)
+    nexus.answered(nexus.world.comment(issue, nexus.operator, "/stop\n\nSent from my phone"))
+    ended(nexus, processes)
+
+
+@pytest.mark.parametrize("trouble", ["hung reviews", "hung writes"])
+def test_stop_is_seen_despite(nexus, trouble):
+    asked, processes = busy(nexus.start(), "a", nexus.thread())
+    hang = Gate("GET", "/reviews$") if trouble == "hung reviews" else Gate("POST", "/reactions$")
+    nexus.github.faults.append(hang)
+    if trouble == "hung writes":
+        for _ in range(12):
+            nexus.say(nexus.thread(nexus.control), "/help")
+        nexus.wait(lambda: len(nexus.events("wrap-up")) == 12)
+    with nexus.world.lock:
+        nexus.pull()
+        nexus.say(asked.thread, "/stop")
+    nexus.wait(lambda: not any(map(is_alive, processes)), seconds=12)  # sooner than any request times out
+    hang.opened.set()
+
+
+def test_a_repo_with_a_turn_running_is_polled_however_many_were_used_since(nexus):
+    others = [nexus.world.create_repo(f"Operator/r{number}") for number in range(5)]
+    nexus.config["github"]["repos"] = ["operator/*"]
+    busy(nexus.start(), "a", nexus.thread())
+    for repo in others:
+        nexus.ask(nexus.thread(repo), "/help")
+    nexus.github.log.clear()
+    nexus.wait(lambda: len(nexus.requests("GET", "/nexus-home/issues$")) > 100)
+    assert len(nexus.requests("GET", "/app/issues$")) > 70  # a quiet repo's turns run out at about 60
+
+
+def test_stop_withdraws_the_push_of_a_turn_that_has_ended(nexus):
+    nexus.start().github.faults.append(Failing("POST", "git-receive-pack", 503, times=10**6))
+    asked = nexus.say(nexus.thread(), COMMIT, PUBLISH.replace("tool:", "start:"), "hold: it")
+    nexus.wait(lambda: nexus.requests("POST", "git-receive-pack"))
+    nexus.holding("it")()
+    nexus.answered(asked)
+    nexus.ask(asked.thread, "/stop")
+    assert "the operator stopped the worker" in nexus.wait(nexus.notices)[0]
+
+
+def test_a_stop_just_after_the_answer_ends_the_processes_and_keeps_the_answer(nexus):
+    plant = f"sh: git config filter.slow.clean '{HOLD}; cat' && echo '* filter=slow' > .gitattributes"
+    asked = nexus.start().say(nexus.thread(), plant, "sh: echo '# APP' > README.md", "THE ANSWER")
+    nexus.holding("it")
+    nexus.answered(nexus.say(asked.thread, "/stop"))
+    nexus.answered(asked)
+    (answer,) = nexus.replies(asked.thread)
+    assert ("THE ANSWER" in answer, "The stop came just after" in answer) == (True, True)
+    assert descendants(nexus.daemon.pid) == []

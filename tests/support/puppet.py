@@ -1,16 +1,27 @@
 """A `command` agent that does what the operator's text spells out, and keeps each prompt in its home.
 
-`sh: COMMAND` runs a shell command, `tool: NAME JSON` calls a tool, `hold: NAME` waits until the
-test releases that name, `exit: N` fails. The answer is `did:`, the other lines, and all output.
+`sh: COMMAND` runs a shell command, `tool: NAME JSON` calls a tool, `start:` does so without waiting,
+`hold: NAME` waits until the test releases that name, `exit: N` fails.
+The answer is `did:`, the other lines, and all output.
 """
 
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from pathlib import Path
+
+
+def call_tool(words):
+    name, _, arguments = words.partition(" ")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+    call["params"] = {"name": name, "arguments": json.loads(arguments)}
+    with urllib.request.urlopen(os.environ["NEXUS_GATEWAY"] + "/mcp", json.dumps(call).encode()) as reply:
+        return json.load(reply)["result"]["content"][0]["text"]
+
 
 home = Path.home()
 prompt = sys.stdin.read()
@@ -23,11 +34,9 @@ for line in prompt.rpartition("to the end of this message:\n\n")[2].split("\n"):
     if verb == "sh":
         subprocess.run(rest, shell=True, stderr=subprocess.STDOUT)
     elif verb == "tool":
-        name, _, arguments = rest.partition(" ")
-        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
-        call["params"] = {"name": name, "arguments": json.loads(arguments)}
-        with urllib.request.urlopen(os.environ["NEXUS_GATEWAY"] + "/mcp", json.dumps(call).encode()) as reply:
-            print(json.load(reply)["result"]["content"][0]["text"], flush=True)
+        print(call_tool(rest), flush=True)
+    elif verb == "start":
+        threading.Thread(target=call_tool, args=[rest], daemon=True).start()
     elif verb == "hold":
         (home / f"holding-{rest}").touch()
         while not (home / f"released-{rest}").exists():

@@ -125,6 +125,7 @@ def test_a_pause_is_told_once_and_tried_ever_less_often():
         waits, told, now = [*waits, pause.until - now], [*told, is_news], pause.until
     assert (waits[:3], waits[-1], told) == ([10, 20, 40], 4 * 3600, [True] + [False] * 13)
     assert after_failure(pause, "claude", "login", "no", "another key", None, now)[1]
+    assert after_failure(pause, "claude", "login", "no", "key", None, now + 86_400)[1]
 
 
 def test_paced_writes_stay_within_githubs_limits_and_asides_yield():

@@ -70,7 +70,7 @@ class Mail(RuleBasedStateMachine):
     def teardown(self):
         """Once the faults end, everything that was asked for gets its ending."""
         self.the_dispatcher_runs()
-        stops.resume(self.tx, "the end")
+        stops.resume_now(self.tx, "the end", 0)
         for _ in self.asked:
             self.the_dispatcher_runs()
             for directive in directives.running(self.tx):

@@ -46,7 +46,13 @@ def build(data):
         ("/stop all", ["stop all"], ""),
         ("/Stop, that is wrong", ["stop"], ""),
         ("/stop allocating\ndo this instead", ["stop"], "do this instead"),
-        ("/resume", ["resume"], ""),
+        ("/stop all that refactoring", ["stop"], ""),
+        *(
+            (said, ["stop all"], "")
+            for said in ("/stopall", "/stop-all", "/stop all now, please!", "/stop ALL @bot")
+        ),
+        *((said, ["resume"], "") for said in ("/resume", "/resume please", "/resume @bot")),
+        ("/budget 1,000 @bot", ["budget 1000"], ""),
         ("/resume the migration", [], "/resume the migration"),
         *(
             (f"/budget {said}", ["budget 2.50"], "")

@@ -12,7 +12,18 @@ from nexus import logs
 from nexus.actors.outlook import Outlook
 from nexus.actors.reclaim import Sweep
 from nexus.actors.wiring import Wiring
-from nexus.messages import Ask, AskGc, AskRestart, AskResume, AskSend, AskStatus, AskStop, AskTree, Halted
+from nexus.messages import (
+    PROTOCOL,
+    Ask,
+    AskGc,
+    AskRestart,
+    AskResume,
+    AskSend,
+    AskStatus,
+    AskStop,
+    AskTree,
+    Halted,
+)
 from nexus.model import Identity, Request, Worker
 from nexus.policy import budget, commands
 from nexus.store import Transaction, directives, pauses, pins, repos, stops, workers
@@ -55,7 +66,7 @@ class Control:
                     reply = {"result": await self._answer(ask)}
                 except (msgspec.DecodeError, UnicodeDecodeError, SupervisionError, _Denied) as error:
                     reply = {"error": str(error)}
-                await stream.send(msgspec.json.encode(reply) + b"\n")
+                await stream.send(msgspec.json.encode({**reply, "protocol": PROTOCOL}) + b"\n")
         if ask == AskRestart(NAME):  # last, since it ends this task
             await self._owner(NAME).respawn(NAME, _RESTART_CAUSE)
 
@@ -129,12 +140,16 @@ def _status(tx: Transaction, outlook: Outlook) -> dict[str, object]:
 def _stop(tx: Transaction, name: str | None, now: float) -> int:
     if name is None:
         return len(stops.stop_all(tx, _TERMINAL, (int(now), 0, 0)))
-    return len(stops.stop_worker(tx, _worker(tx, name).name, directives.unfinished_of(tx, name), _TERMINAL))
+    if name == "all" and not workers.find(tx, name):
+        raise _Denied("to stop all workers, leave the name out: `nexus stop`")
+    ended = directives.unfinished_of(tx, _worker(tx, name).name)
+    stops.stop_worker(tx, name, ended, _TERMINAL)
+    return len(ended)
 
 
 def _resume(tx: Transaction, now: float) -> object:
     was_stopped = stops.latch(tx).stopped
-    stops.resume(tx, _TERMINAL)
+    stops.resume_now(tx, _TERMINAL, now)
     return {"was_stopped": was_stopped, "was_paused": pauses.lift_all(tx, now)}
 
 

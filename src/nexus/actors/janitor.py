@@ -1,12 +1,11 @@
 """Watches the disk, and reclaims workspaces that are no longer needed."""
 
-from functools import partial
-
 import anyio
 
 from nexus import disk, texts
 from nexus.actors.reclaim import Finding, Sweep
 from nexus.actors.wiring import Wiring
+from nexus.policy.keeping import UNPUBLISHED
 from nexus.store import Transaction, ledger, outbox, repos
 from nexus.supervision import Ready, together
 
@@ -38,17 +37,16 @@ class Janitor:
 
     async def _watch_disk(self) -> None:
         wiring, sweep_due = self._wiring, 0.0
-        shortage = partial(anyio.to_thread.run_sync, wiring.disk.shortage)
         while True:
             await anyio.to_thread.run_sync(wiring.disk.keep_reserve)
-            if not (cause := await shortage()):
+            if not (cause := await wiring.disk.check()):
                 wiring.alerts.end(*disk.ALERT)
                 sweep_due = 0
             else:
                 wiring.alerts.begin(*disk.ALERT, cause)
                 if anyio.current_time() >= sweep_due:
                     findings = await Sweep(wiring).run(reclaim=True)
-                    if cause := await shortage():
+                    if cause := await wiring.disk.check():
                         await wiring.store.run(_tell, cause, findings, wiring.now())
                     sweep_due = anyio.current_time() + _SHORT_SWEEP_SECONDS
             await anyio.sleep(_DISK_SECONDS)
@@ -56,7 +54,7 @@ class Janitor:
 
 def _tell(tx: Transaction, cause: str, findings: list[Finding], now: float) -> None:
     notice = texts.DISK_SHORT.format(cause=cause)
-    if kept := [f"`{finding.name}`" for finding in findings if finding.is_unpublished]:
+    if kept := [f"`{finding.name}`" for finding in findings if finding.reason.startswith(UNPUBLISHED)]:
         notice += f"\n\n{texts.KEPT_WORKSPACES.format(workers=', '.join(kept[:_MAX_NAMED]))}"
     if any(repo.is_control for repo in repos.watched(tx)):
         outbox.add_notice(tx, notice, key=f"disk on day {ledger.day_of(now)}")

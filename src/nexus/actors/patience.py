@@ -15,7 +15,7 @@ from nexus.github.reads import RepoReader
 from nexus.logs import Alerts
 from nexus.model import Repo
 from nexus.sandbox.git import GitError, Remote
-from nexus.store import repos
+from nexus.store import candidates, repos
 from nexus.supervision import backoff
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 30
 QUIET_FAILURES = 2  # a blip earns no alert
 _FAILURES_BEFORE_CONTROL = 6
+_CATCH_UP_SECONDS = 0.05
 
 
 async def persist(
@@ -77,6 +78,18 @@ async def over_git(
         if error.temporary:
             raise Unavailable(str(error)) from None
         raise
+
+
+async def catch_up(wiring: Wiring, repo_id: int) -> None:
+    """Wait until a stop for that repo's workers has been obeyed, if one was written while nexus was down."""
+    while not wiring.ready:
+        if wiring.unpolled is not None:
+            control = await wiring.store.run(repos.control)
+            if not wiring.unpolled & {repo_id, control.id}:
+                break
+        await anyio.sleep(_CATCH_UP_SECONDS)
+    while await wiring.store.run(candidates.hurried):  # noqa: ASYNC110 (a second at most)
+        await anyio.sleep(_CATCH_UP_SECONDS)
 
 
 async def locate(wiring: Wiring, repo: Repo) -> tuple[Repo, Repository]:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 import anyio
 from msgspec import Struct
@@ -27,12 +28,11 @@ _TOOLS_ENV = {"PATH": "/usr/bin:/bin"}
 _REMOVE = 'chmod -R u+rwX -- "$1"; rm -rf --one-file-system -- "$1"'
 
 
-class Finding(Struct):
+class Finding(Struct, frozen=True):
     name: str
     thread: str | None
-    action: Literal["keep", "reclaim", "reclaimed"] = "keep"
-    reason: str | None = None
-    is_unpublished: bool = False
+    action: Literal["keep", "reclaim", "reclaimed"]
+    reason: str
     bytes: int | None = None
 
 
@@ -44,7 +44,7 @@ class Sweep:
 
     async def run(self, reclaim: bool, only: Collection[str] | None = None) -> list[Finding]:
         wiring = self._wiring
-        is_short = bool(await anyio.to_thread.run_sync(wiring.disk.shortage))
+        is_short = bool(await wiring.disk.check())
         occasion = Occasion(wiring.setup.config.limits.keep_days * 86_400, is_short, self._is_asked_for)
         if await wiring.store.run(pins.operator) is None:
             return []  # no workspace can be opened yet
@@ -54,7 +54,7 @@ class Sweep:
             if only is not None and name not in only:
                 continue
             if name not in tenancies or not is_plain:
-                findings.append(Finding(name, None, reason="nexus did not make it"))
+                findings.append(Finding(name, None, "keep", "nexus did not make it"))
                 continue
             folder = self._state.worker(name)
             if reclaim and await anyio.Path(folder, "trash").exists():  # a crash cut that short
@@ -75,57 +75,44 @@ class Sweep:
         return []
 
     async def _consider(self, tenancy: Tenancy, occasion: Occasion, reclaim: bool) -> Finding:
-        name, wiring = tenancy.name, self._wiring
-        finding = Finding(name, tenancy.thread, reason=self._why_needed(tenancy, occasion))
-        if self._is_asked_for:
-            size = (await _run("du", "-sxB1", "--", str(self._state.worker(name) / "workspace"))).split("\t")[
-                0
-            ]
-            finding.bytes = int(size) if size.isdecimal() else None
-        if not finding.reason:
-            await self._inspect(finding, tenancy, occasion)
-        if not (reclaim and finding.action == "reclaim"):
-            return finding
+        name, idle_days = tenancy.name, (self._wiring.now() - tenancy.active_at) / 86_400
+        size = await _size(self._state.worker(name) / "workspace") if self._is_asked_for else None
+        why_it_can_go = "its thread is closed" if tenancy.is_closed else f"idle for {idle_days:.0f} days"
+        why_kept = await self._why_kept(tenancy, occasion)
+        if reclaim and not why_kept:
+            why_kept = await self._reclaim(name, occasion, why_it_can_go)
+        if why_kept:
+            return Finding(name, tenancy.thread, "keep", why_kept, size)
+        return Finding(name, tenancy.thread, "reclaimed" if reclaim else "reclaim", why_it_can_go, size)
 
-        # Only now is it worth ending an idle agent. With that gone, all is checked once more.
+    async def _reclaim(self, name: str, occasion: Occasion, reason: str) -> str | None:
+        """End its idle agent, check once more, and remove it. Returns why not, if so."""
+        wiring = self._wiring
         if mailbox := wiring.channels.sessions.get(name):
             mailbox.idle.offer(Retire(name))
-        finding.action, finding.reason = "keep", _BUSY
         with anyio.move_on_after(_RETIRE_SECONDS) as waiting:
             await wiring.tenancy[name].acquire()
         if waiting.cancelled_caught:
-            return finding
+            return _BUSY
         try:
-            tenancy = (await wiring.store.run(workers.tenancies, name))[name]
-            if not self._why_needed(tenancy, occasion) and await self._inspect(finding, tenancy, occasion):
-                await self._remove(finding)
+            if why := await self._why_kept((await wiring.store.run(workers.tenancies, name))[name], occasion):
+                return why
+            await wiring.store.run(Transaction.audit, "janitor", "reclaim", worker=name, reason=reason)
+            await self._remove(name)
+        except OSError as error:
+            return f"it cannot be removed: {error}"
         finally:
             wiring.tenancy[name].release()
-        return finding
+        return None
 
-    def _why_needed(self, tenancy: Tenancy, occasion: Occasion) -> str | None:
+    async def _why_kept(self, tenancy: Tenancy, occasion: Occasion) -> str | None:
         idle = self._wiring.now() - tenancy.active_at
-        return _BUSY if tenancy.is_busy else keeping.why_needed(tenancy.is_closed, idle, occasion)
-
-    async def _inspect(self, finding: Finding, tenancy: Tenancy, occasion: Occasion) -> bool:
-        """Say whether it may go, and put the reason in `finding`."""
+        if why := _BUSY if tenancy.is_busy else keeping.why_needed(tenancy.is_closed, idle, occasion):
+            return why
         try:
-            holdings = await self._holdings(tenancy.name)
+            return keeping.why_kept(await self._holdings(tenancy.name), tenancy.is_closed, idle, occasion)
         except (SandboxError, GitError, OSError) as error:
-            finding.reason = f"it cannot be checked: {str(error)[:300]}"
-            return False
-        if work := keeping.unpublished(holdings):
-            finding.reason, finding.is_unpublished = f"unpublished work ({work})", True
-            return False
-        idle = self._wiring.now() - tenancy.active_at
-        if holdings.ignored_files and (
-            why := keeping.why_ignored_files_stay(tenancy.is_closed, idle, occasion)
-        ):
-            finding.reason = why
-            return False
-        finding.action = "reclaim"
-        finding.reason = "its thread is closed" if tenancy.is_closed else f"idle for {idle / 86_400:.0f} days"
-        return True
+            return f"it cannot be checked: {str(error)[:300]}"
 
     async def _holdings(self, name: str) -> Holdings:
         workspace = await Workspace.open(self._wiring, name)
@@ -134,25 +121,19 @@ class Sweep:
             return await workspace.holdings()
         return Holdings(changed_files=len(entries))  # nothing in a scratch folder is on GitHub
 
-    async def _remove(self, finding: Finding) -> None:
-        folder = self._state.worker(finding.name)
-        trash = folder / "trash"
-        await self._wiring.store.run(
-            Transaction.audit, "janitor", "reclaim", worker=finding.name, reason=finding.reason
-        )
-        try:
-            # Renamed first, so that a crash leaves no half of a clone.
-            await anyio.Path(folder, "workspace").rename(trash)
-            with suppress(FileNotFoundError):
-                await anyio.Path(trash).chmod(0o700)
-                await anyio.Path(self._state.outgoing(finding.name)).rename(
-                    trash / f"outgoing-{os.urandom(8).hex()}"
-                )
-        except OSError as error:
-            finding.action, finding.reason = "keep", f"it cannot be removed: {error}"
-            return
+    async def _remove(self, name: str) -> None:
+        """It is renamed first, so that a crash leaves no half of a clone."""
+        trash = anyio.Path(self._state.worker(name), "trash")
+        await trash.with_name("workspace").rename(trash)
+        await trash.chmod(0o700)
+        with suppress(FileNotFoundError):
+            await anyio.Path(self._state.outgoing(name)).rename(trash / uuid4().hex)
         await _run("sh", "-c", _REMOVE, "sh", str(trash))
-        finding.action = "reclaimed"
+
+
+async def _size(folder: Path) -> int | None:
+    size, _, _ = (await _run("du", "-sxB1", "--", str(folder))).partition("\t")
+    return int(size) if size.isdecimal() else None
 
 
 async def _run(*argv: str) -> str:

@@ -95,6 +95,7 @@ class Wiring:
     # Held by a worker's session, or by whoever reclaims its workspace.
     tenancy: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
     mirrors: Mirrors = field(default_factory=Mirrors)
+    unpolled: set[int] | None = None  # the watched repos that await their first poll, once those are known
     ready: bool = False  # every watched repo has had its first poll
 
     def now(self) -> float:

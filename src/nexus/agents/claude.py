@@ -187,7 +187,9 @@ class Claude:
             line.error_status == 401 or line.error == "authentication_failed"
         ):
             # It would retry for three minutes.
-            turn.end(AccountUnusable("login", f"the model provider rejected {key.name}; put in a valid one"))
+            turn.end(
+                AccountUnusable("login", f"the model provider rejected {key.name}; {key.how_to_replace}")
+            )
         # No message is named by a process that fails before it reads ours, or by an older version.
         is_unlabelled = not line.user_message_uuids and line.origin is None
         if line.type == "result" and (turn.uuid in (line.user_message_uuids or ()) or is_unlabelled):

@@ -1,5 +1,6 @@
 """The key with which the gateway calls Anthropic."""
 
+import os
 from hashlib import sha256
 from pathlib import Path
 
@@ -22,6 +23,12 @@ class Key(Struct, frozen=True):
     @property
     def login(self) -> Login:
         return Login(sha256(self.value.encode()).hexdigest()[:12], self.name == _SUBSCRIPTION)
+
+    @property
+    def how_to_replace(self) -> str:
+        if os.environ.get(self.name):
+            return "it comes from the daemon's environment, so replace it there and restart"
+        return f"save a valid one as secrets/{self.name} beside the config file"
 
     @property
     def header(self) -> dict[str, str]:

@@ -56,7 +56,7 @@ def _spent(amounts: dict[str, Any]) -> str:
 def status(answer: dict[str, Any]) -> str:
     repos = answer["repos"]
     watching = ", ".join(repos) if 0 < len(repos) <= _MAX_NAMED_REPOS else f"{len(repos)} repos"
-    state = "stopped" if answer["stopped"] else "ready" if answer["ready"] else "starting"
+    state = ("ready" if answer["ready"] else "starting") + " with STOP latched" * answer["stopped"]
     headline = f"nexus is {state}, watching {watching}\nspent today (UTC): {_spent(answer['today'])}"
     problems = "".join(f"\nproblem: {problem}" for problem in answer["problems"])
     actors = table(answer["actors"], ["name", "state", "restarts"])

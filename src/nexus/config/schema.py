@@ -81,6 +81,12 @@ def _within(least: float, most: float) -> Callable[[float], float]:
     return check
 
 
+def _cap(value: float) -> float:
+    if not 0 < value <= 10**12:
+        raise ValueError("should be above 0; for no cap, give a number that will not be reached")
+    return value
+
+
 def _no_bypass(value: str) -> str:
     if _BYPASS.search(value):
         raise ValueError("bypasses Claude's permissions; remove it, since nexus allows the tools by name")
@@ -167,10 +173,10 @@ class SandboxConfig(Section, frozen=True):
 
 class Limits(Section, frozen=True):
     workers: Annotated[int, _positive] = 8
-    worker_usd: Annotated[float, _within(0, 10**9)] | None = None
-    daily_usd: Annotated[float, _within(0, 10**9)] | None = None
-    worker_tokens: Annotated[int, _within(0, 10**15)] | None = None
-    daily_tokens: Annotated[int, _within(0, 10**15)] | None = None
+    worker_usd: Annotated[float, _cap] | None = None
+    daily_usd: Annotated[float, _cap] | None = None
+    worker_tokens: Annotated[int, _cap] | None = None
+    daily_tokens: Annotated[int, _cap] | None = None
     turn_seconds: Annotated[float, _within(1, 604_800)] = 43_200
     silence_seconds: Annotated[float, _within(1, 604_800)] = 900
     idle_seconds: Annotated[float, _seconds] = 300

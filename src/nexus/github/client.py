@@ -1,6 +1,7 @@
 """Authenticated requests: tokens, the rate gate, redirects and ETags."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 from urllib.parse import urljoin
 
@@ -22,6 +23,7 @@ T = TypeVar("T")
 AS_APP = None  # in place of an installation: sign as the App itself
 READ_SECONDS = 15  # GitHub gives up on a request after 10
 _REQUESTS_AT_ONCE = 10  # httpx's pool slows down beyond this
+_POSTS_AT_ONCE = 6  # so that hung writes leave room for the poll that brings a stop
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
 _FAILURES_IN_AN_OUTAGE = 3  # in a row, whatever was asked
@@ -71,6 +73,7 @@ class Client:
         self._key = key
         self._alerts = alerts
         self._room = anyio.Semaphore(_REQUESTS_AT_ONCE, fast_acquire=True)
+        self._room_to_post = anyio.Semaphore(_POSTS_AT_ONCE, fast_acquire=True)
         self._failures = 0
         self._kept: dict[str, tuple[str | None, Any]] = {}
 
@@ -157,7 +160,7 @@ class Client:
             if not self.endpoints.is_ours(url):
                 raise Unavailable(f"GitHub pointed to {url}, which is not under github.api_url")
             try:
-                async with self._room:
+                async with nullcontext() if call.method == "GET" else self._room_to_post, self._room:
                     self.gate.check(call.installation, call.limits)  # it may have closed while we waited
                     response = await self._http.request(call.method, url, headers, call.body)
             except NetworkError as error:

@@ -14,9 +14,10 @@ _CONNECT_SECONDS = 10
 
 
 class NetworkError(Exception):
-    def __init__(self, message: str, maybe_sent: bool) -> None:
+    def __init__(self, message: str, maybe_sent: bool, timed_out: bool = False) -> None:
         super().__init__(message)
         self.maybe_sent = maybe_sent
+        self.timed_out = timed_out
 
 
 class Response(Struct, frozen=True):
@@ -73,4 +74,6 @@ def _translated_errors() -> Iterator[None]:
         yield
     except (httpx.RequestError, TimeoutError) as error:
         unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
-        raise NetworkError(str(error) or type(error).__name__, maybe_sent=not unsent) from None
+        raise NetworkError(
+            str(error) or type(error).__name__, not unsent, isinstance(error, httpx.ReadTimeout)
+        ) from None

@@ -1,7 +1,6 @@
 """What the operator's text asks for: commands, a mention, words for the agent."""
 
 import re
-from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -9,14 +8,17 @@ from nexus.policy import markdown
 
 # These count only alone on their line: "/status returns 500" is a request about a web page.
 _ALONE = frozenset({"status", "help", "resume"})
+STEERING = frozenset({"stop", "resume", "budget", "status"})
 STOPS = frozenset({"stop", "stop all"})
 GRANTS = frozenset({"resume", "budget"})
 MAX_GRANT_DOLLARS = 10_000
 # Recognised, so that they get a plain refusal instead of reaching an agent as a request.
 RESERVED = frozenset({"approve", "reject", "allow", "project", "agent", "model", "review", "verify"})
 
-_COMMAND = re.compile(r"/(?P<name>[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
-_DOLLARS = re.compile(r"\$? ?([0-9]{1,9}(?:\.[0-9]{1,2})?|\.[0-9]{1,2}) ?(?:\$|usd|dollars?)?[.!]*", re.I)
+_COMMAND = re.compile(r"/(?P<name>stop[-_]all|[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
+_COURTESY = re.compile(r"\b(please|pls|now|thanks)\b|[,.!]+(?=\s|$)", re.I)
+_ALL = re.compile(r"all( (workers|threads|work))?|everything", re.I)
+_DOLLARS = re.compile(r"\$? ?((?:\d\d?,\d{3}|\d{0,9})(?:\.\d\d?)?) ?(?:\$|usd|dollars?)?", re.I | re.A)
 
 
 class Parsed(Struct, frozen=True):
@@ -44,7 +46,7 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
         if line.strip() and line.expandtabs(4).startswith("    "):
             break  # indented code
         line = opening_mention.sub("", line).strip()
-        if command := _command(line):
+        if command := _command(re.sub(mention, "", line, flags=re.I).strip() if line[:1] == "/" else line):
             commands.append(command)
             lines[index] = ""
         elif line:
@@ -65,19 +67,16 @@ def _command(line: str) -> str | None:
     found = _COMMAND.fullmatch(line)
     if found is None:
         return None
-    name, rest = found["name"].lower(), found["rest"] or ""
+    name, rest = found["name"].lower(), " ".join(_COURTESY.sub("", found["rest"] or "").split())
+    if re.fullmatch("stop[-_]?all", name) or (name == "stop" and _ALL.fullmatch(rest)):
+        return "stop all"
     if name == "stop":
-        return "stop all" if re.match(r"all\b", rest, re.I) else "stop"
+        return name
     if name == "budget":
-        amount = _DOLLARS.fullmatch(rest)
-        return f"budget {amount[1]}" if amount and 0 < float(amount[1]) <= MAX_GRANT_DOLLARS else "budget"
+        amount = stated[1].replace(",", "") if (stated := _DOLLARS.fullmatch(rest)) else ""
+        return f"budget {amount}" if 0 < float(amount or 0) <= MAX_GRANT_DOLLARS else "budget"
     return name if name == "skip" or name in RESERVED or (name in _ALONE and not rest) else None
 
 
 def name_of(command: str) -> str:
     return command.partition(" ")[0]
-
-
-def only_steers(parsed: Parsed, names: Collection[str]) -> bool:
-    """Whether the text is nothing but commands with those names."""
-    return bool(parsed.commands) and not parsed.text and all(name_of(c) in names for c in parsed.commands)

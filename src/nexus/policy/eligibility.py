@@ -1,6 +1,6 @@
 """Which candidates become directives. The rules are numbered as in docs/using.md."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import Literal
 
@@ -78,7 +78,7 @@ def judge(
     def any_addressed(some: Sequence[tuple[Candidate, Evidence]]) -> bool:
         return unit_admitted or any(
             _is_addressed(candidate, evidence, who, repo)
-            or (thread_in_use and _only(evidence, who, {"stop", *commands.GRANTS}))
+            or (thread_in_use and bool(_commands(evidence, who) & commands.STEERING))
             for candidate, evidence in some
         )
 
@@ -139,15 +139,20 @@ def _judge_part(
         reason = texts.RENAMED_BY_OTHER.format(login=renamer.login)
     elif not evidence.history_complete:
         reason = texts.EDITS_UNKNOWN
-    elif (_first_other(evidence.eyes, who) or evidence.rockets) and not _only(evidence, who, {"stop"}):
+    elif (_first_other(evidence.eyes, who) or evidence.rockets) and not _is_only_a_stop(evidence, who):
         reason = texts.MARKED_BY_OTHER.format(emoji="🚀" if evidence.rockets else "👀")
     else:
         return Verdict(candidate, "admitted")
     return Verdict(candidate, "refused", reason)
 
 
-def _only(evidence: Evidence, who: Identity, names: Collection[str]) -> bool:
-    return "/" in evidence.body and commands.only_steers(commands.parse(evidence.body, who.bot_slug), names)
+def _commands(evidence: Evidence, who: Identity) -> set[str]:
+    found = commands.parse(evidence.body, who.bot_slug).commands if "/" in evidence.body else ()
+    return set(map(commands.name_of, found))
+
+
+def _is_only_a_stop(evidence: Evidence, who: Identity) -> bool:
+    return _commands(evidence, who) == {"stop"} and not commands.parse(evidence.body, who.bot_slug).text
 
 
 def _first_other(accounts: Sequence[Account], who: Identity) -> Account | None:

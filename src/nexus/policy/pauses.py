@@ -8,6 +8,7 @@ _FIRST_WAIT_SECONDS = 10
 _LONGEST_GUESS = {"limit": 1800, "login": 4 * 3600}  # each try adds to the conversation
 _LONGEST_STATED = 32 * 86_400
 _WORTH_TELLING_SECONDS = 600
+_FORGOTTEN_SECONDS = 3600  # nothing was waiting, so the next failure is another episode
 
 
 def after_failure(
@@ -20,7 +21,7 @@ def after_failure(
     now: float,
 ) -> tuple[Pause, bool]:
     """The pause that now holds, and whether it is news to the operator."""
-    if old and (old.kind, old.login) != (kind, login):
+    if old and ((old.kind, old.login) != (kind, login) or now > old.until + _FORGOTTEN_SECONDS):
         old = None
     if old and now < old.until:
         return old, False  # another worker ran into it first

@@ -42,6 +42,7 @@ PRICES = {
     "claude-mythos-5": Price(10, 50, 1),
     "claude-mythos-5-2": Price(8, 40, 0.2, fast=2),
     "claude-opus-4": Price(15, 75, 1.5),
+    "claude-opus-4-0": Price(15, 75, 1.5),
     "claude-opus-4-1": Price(15, 75, 1.5),
     "claude-opus-4-5": Price(5, 25, 0.5),
     "claude-opus-4-6": Price(5, 25, 0.5, fast=6),

@@ -92,7 +92,10 @@ class Sandbox:
                 theirs.close()
                 async with await _receive_listener(ours, child) as listener, background() as tasks:
                     tasks.start_soon(serve_http, listener, gateway)
-                    yield child
+                    try:
+                        yield child
+                    finally:
+                        child.terminate()  # before the gateway winds down, which can take a while
 
     def _prepare(self, program: Program) -> tuple[list[str], dict[str, str]]:
         bwrap = shutil.which("bwrap")

@@ -43,10 +43,13 @@ export GIT_OPTIONAL_LOCKS=0
 status=$(git status --porcelain --untracked-files=normal --ignored --ignore-submodules=none)
 trees=$(git worktree list --porcelain)
 hidden=$(git ls-files -v)
-git rev-list --count --ignore-missing --stdin '--exclude=refs/remotes/*' --all
+nested=$(find . -path ./.git -prune -o -name .git -print -prune; find .git -path '.git/modules/*' -prune)
+left=$(git reflog --format=%gs 2>/dev/null | grep -oE 'moving from [0-9a-f]{40}' | cut -c13-)
+git rev-list --count --ignore-missing --stdin $left '--exclude=refs/remotes/*' --all
 { printf '%s\\n' "$status" | grep -v '^!! '; printf '%s\\n' "$hidden" | grep '^[a-zS] '; } | grep -c . || true
 printf %s "$status" | grep -c '^!! ' || true
 printf %s "$trees" | grep -c '^worktree '
+printf %s "$nested" | grep -c . || true
 """
 
 

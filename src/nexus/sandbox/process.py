@@ -59,6 +59,12 @@ class Child:
         """The end of it, so far."""
         return self._stderr.decode(errors="replace").strip()
 
+    def terminate(self) -> None:
+        """The whole group, and by SIGTERM, so that git can remove its lock files."""
+        if self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGTERM)
+
     async def wait(self) -> Finished:
         code = await self._process.wait()
         await self._stderr_closed.wait()
@@ -99,20 +105,12 @@ async def spawn(
         process = await anyio.open_process(
             argv, env=env, cwd="/", stdin=stdin or PIPE, pass_fds=pass_fds, start_new_session=True
         )
+    child = Child(process)
     try:
-        child = Child(process)
         async with background() as tasks:
             tasks.start_soon(child.keep_stderr_tail)
             yield child
     finally:
-        with anyio.CancelScope(shield=True):
-            await _end(process)
-
-
-async def _end(process: Process) -> None:
-    if process.returncode is None:
-        # The whole group, and SIGTERM first, so that git can remove its lock files.
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
-    with anyio.move_on_after(_TERM_SECONDS):
-        await process.aclose()  # kills when cancelled
+        child.terminate()
+        with anyio.CancelScope(shield=True), anyio.move_on_after(_TERM_SECONDS):
+            await process.aclose()  # kills when cancelled

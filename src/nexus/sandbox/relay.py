@@ -40,14 +40,15 @@ async def relay(upstream: Upstream, request: Request, exchange: Exchange) -> Non
         return
     async with upstream.meter(tally) if request.path == _BILLED else nullcontext(True) as is_allowed:
         if not is_allowed:
-            await refuse(exchange, 400, "the budget is spent")
+            await refuse(exchange, 402, "the budget is spent")
             return
         try:
             await _forward(upstream, request, exchange, tally)
         except NetworkError as error:
             # Once the answer has begun, only a dropped connection can say that it is incomplete.
             if not exchange.started:
-                tally.begin(502, "")
+                if not error.timed_out:  # else the model was probably at work all that time
+                    tally.begin(502, "")
                 await refuse(exchange, 502, f"nexus cannot reach the model: {error}")
             return
         finally:

@@ -110,7 +110,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.rfile.readline()
             body = b"".join(chunks)
         else:
-            body = self.rfile.read(int(headers.get("content-length", 0)))
+            size = int(headers.get("content-length", 0))
+            if len(body := self.rfile.read(size)) < size:
+                raise ConnectionError("the client died in the middle of its request")
         return gzip.decompress(body) if headers.get("content-encoding") == "gzip" else body
 
     def log_message(self, format: str, *args: Any) -> None:

@@ -114,6 +114,13 @@ def busy_workers(tx: Transaction) -> list[str]:
     return [row["worker"] for row in tx.rows("SELECT worker FROM directives WHERE state = 'running'")]
 
 
+def repos_at_work(tx: Transaction) -> set[int]:
+    """The control repo aside."""
+    sql = """SELECT repo_id FROM directives JOIN repos ON repos.id = repo_id
+        WHERE state = 'running' AND NOT is_control"""
+    return {row["repo_id"] for row in tx.rows(sql)}
+
+
 def assign(tx: Transaction, directive: Directive, worker: str) -> None:
     tx.rows("UPDATE directives SET state = 'waiting', worker = ? WHERE id = ?", worker, directive.id)
 
@@ -181,8 +188,9 @@ def finish(
     tx.audit(directive.worker or "dispatcher", "wrap-up", directive=directive.id, outcome=outcome)
     answer = None
     for index, part in enumerate(reply):
+        purpose = f"answer {index}"
         answer = outbox.add(
-            tx, directive.thread, Comment(part), directive.id, directive.worker, purpose=f"answer {index}"
+            tx, directive.thread, Comment(part), directive.id, directive.worker, purpose=purpose, needs=answer
         )
     mark_answered(tx, directive, answer)
 
@@ -192,14 +200,17 @@ def mark_answered(tx: Transaction, directive: Directive, answer: int | None) -> 
         outbox.add(tx, directive.thread, Reaction(subject, "rocket"), directive.id, needs=answer)
 
 
-def cancel(tx: Transaction, directive: Directive, cause: str, stopped_by: str | None = None) -> None:
+def cancel(tx: Transaction, directive: Directive, cause: str) -> None:
     if _close(tx, directive, "cancelled"):
-        tx.rows("UPDATE directives SET stopped_by = ? WHERE id = ?", stopped_by, directive.id)
         tx.audit(directive.worker or "nexus", "cancel", directive=directive.id, cause=cause)
 
 
-def any_stopped_by(tx: Transaction, stop: str) -> bool:
-    return bool(tx.value("SELECT 1 FROM directives WHERE stopped_by = ? LIMIT 1", stop))
+def mark_stopped(tx: Transaction, directive: Directive, by: str) -> None:
+    tx.rows("UPDATE directives SET stopped_by = ? WHERE id = ?", by, directive.id)
+
+
+def stopped_by(tx: Transaction, stop: str) -> list[Directive]:
+    return _select(tx, "stopped_by = ?", stop)
 
 
 def _close(tx: Transaction, directive: Directive, state: str) -> bool:

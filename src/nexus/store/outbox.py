@@ -37,6 +37,8 @@ def _write(row: Row) -> Write:
         cause=row["cause"],
         sent_at=row["sent_at"],
         tries=row["tries"],
+        passed_over=row["passed_over"],
+        withdrawn=bool(row["withdrawn"]),
     )
 
 
@@ -63,7 +65,7 @@ def add(
     for row in tx.rows(
         """INSERT INTO outbox (key, repo_id, number, content, directive_id, worker, marker, needs, state)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued')
-        ON CONFLICT DO UPDATE SET state = 'queued', cause = NULL, tries = 0
+        ON CONFLICT DO UPDATE SET state = 'queued', cause = NULL, tries = 0, passed_over = 0
         WHERE state = 'refused' AND directive_id IS NOT NULL RETURNING id""",
         *(digest, thread.repo_id, thread.number, to_json(content), directive_id, worker),
         *(secrets.token_hex(16), needs),
@@ -117,17 +119,11 @@ def last_sent(tx: Transaction, installation: int, since: float) -> list[int]:
     return [row["sent_at"] for row in tx.rows(sql, since, installation)]
 
 
-def like_one_landed_since(tx: Transaction, write: Write) -> bool:
-    """Whether GitHub has taken a write of this kind in this repo since the last attempt at this one."""
-    sql = """SELECT 1 FROM outbox WHERE sent_at > ? AND state = 'done' AND repo_id = ?
-        AND content ->> 'type' = ? LIMIT 1"""
-    return bool(tx.value(sql, write.sent_at, write.thread.repo_id, write.content.__struct_config__.tag))
-
-
 def begin(tx: Transaction, write: Write, now: float) -> bool:
     """The intent, on record before the act. False if the write was withdrawn meanwhile."""
-    sql = f"UPDATE outbox SET state = 'sending', sent_at = ?, tries = tries + 1 WHERE id = ? AND {_OPEN}"
-    if began := bool(tx.rows(f"{sql} RETURNING 1", int(now), write.id)):
+    sql = f"""UPDATE outbox SET state = 'sending', sent_at = ?, tries = tries + 1
+        WHERE id = ? AND {_OPEN} AND NOT withdrawn RETURNING 1"""
+    if began := bool(tx.rows(sql, int(now), write.id)):
         _audit(tx, write, "write-intent", content=write.content)
     return began
 
@@ -135,6 +131,25 @@ def begin(tx: Transaction, write: Write, now: float) -> bool:
 def requeue(tx: Transaction, write: Write) -> None:
     """It is certain that the last attempt did not land."""
     tx.rows("UPDATE outbox SET state = 'queued' WHERE id = ?", write.id)
+
+
+def note_absent(tx: Transaction, write: Write) -> None:
+    """GitHub failed on the last attempt, and it did not land."""
+    tx.rows(
+        """UPDATE outbox SET state = 'queued', passed_over = passed_over + EXISTS (
+            SELECT 1 FROM outbox WHERE sent_at > ?2 AND state = 'done' AND content ->> 'type' = ?3
+        ) WHERE id = ?1""",
+        *(write.id, write.sent_at, write.content.__struct_config__.tag),
+    )
+
+
+def withdraw(tx: Transaction, worker: str | None, directive_id: int | None = None) -> None:
+    """The open pushes of a worker, or of all, and whatever its tools asked for in that turn."""
+    tx.rows(
+        f"""UPDATE outbox SET withdrawn = 1
+        WHERE {_OPEN} AND +worker = coalesce(?, worker) AND ({_IS_PUSH} OR directive_id = ?)""",
+        *(worker, directive_id),
+    )
 
 
 def complete(tx: Transaction, write: Write, url: str | None, node_id: str | None) -> None:

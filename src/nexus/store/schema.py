@@ -126,6 +126,8 @@ MIGRATIONS = (
 
     ALTER TABLE outbox ADD COLUMN sent_at INTEGER;
     ALTER TABLE outbox ADD COLUMN tries INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE outbox ADD COLUMN passed_over INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE outbox ADD COLUMN withdrawn INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX outbox_by_time ON outbox (sent_at);
     CREATE INDEX outbox_pushes ON outbox (worker) WHERE content ->> 'type' = 'pull_request';
 

@@ -33,12 +33,11 @@ def obey(tx: Transaction, thread: Thread, request: Request) -> None:
     by = request.url or ""
     if "stop all" in request.commands and request.written > latch(tx).since:
         stop_all(tx, by, request.written)
-    if "stop" in request.commands:
-        if request.written > _last_stop(tx, thread).written:
-            settings.put(tx, _key(thread), _Stop(request.written, by))
+    if "stop" in request.commands and request.written > _last_stop(tx, thread).written:
+        settings.put(tx, _key(thread), _Stop(request.written, by))
         if worker := workers.of_thread(tx, thread):
             older = [d for d in directives.unfinished_of(tx, worker) if d.request.written < request.written]
-            stop_worker(tx, worker, older, by)
+            stop_worker(tx, worker, older, by, thread)
 
 
 def catch_overtaken(tx: Transaction, directive: Directive, worker: str) -> None:
@@ -46,6 +45,37 @@ def catch_overtaken(tx: Transaction, directive: Directive, worker: str) -> None:
     stop = max(_last_stop(tx, thread) for thread in workers.scope(tx, worker).threads)
     if directive.request.subjects and directive.request.written < stop.written:
         _end(tx, worker, [directives.get(tx, directive.id)], stop.by)
+
+
+def stop_all(tx: Transaction, by: str, moment: Moment) -> list[Directive]:
+    """End the running turns. What is waiting stays in line."""
+    _set_latch(tx, Latch(True, max(moment, latch(tx).since)), by)
+    outbox.withdraw(tx, None)
+    for directive in (ended := directives.running(tx)):
+        assert directive.worker
+        _end(tx, directive.worker, [directive], by)
+    tx.announce(Halted(None))
+    return ended
+
+
+def stop_worker(
+    tx: Transaction, worker: str, ended: Sequence[Directive], by: str, asked_on: Thread | None = None
+) -> None:
+    running = directives.running_for(tx, worker)
+    if running is None or running in ended:  # else it is newer than the stop
+        outbox.withdraw(tx, worker)
+        tx.announce(Halted(worker))
+    _end(tx, worker, ended, by, asked_on)
+
+
+def resume(tx: Transaction, by: str, moment: Moment) -> None:
+    if moment >= latch(tx).since:
+        _set_latch(tx, Latch(False, moment), by)
+
+
+def resume_now(tx: Transaction, by: str, now: float) -> None:
+    """From the terminal, which is never late. A stop that is still on its way will count."""
+    _set_latch(tx, Latch(False, min(latch(tx).since, (int(now) + 1, 0, 0))), by)
 
 
 def _key(thread: Thread) -> str:
@@ -56,48 +86,31 @@ def _last_stop(tx: Transaction, thread: Thread) -> _Stop:
     return settings.get(tx, _key(thread), _Stop) or _Stop()
 
 
-def stop_all(tx: Transaction, by: str, moment: Moment) -> list[Directive]:
-    """End the running turns. What is waiting stays in line."""
-    _set_latch(tx, Latch(True, max(moment, latch(tx).since)), by)
-    ended = [directive for directive in directives.running(tx) if directive.answer is None]
-    for directive in ended:
-        assert directive.worker
-        _end(tx, directive.worker, [directive], by)
-    tx.announce(Halted(None))
-    return ended
-
-
-def stop_worker(tx: Transaction, worker: str, wanted: Sequence[Directive], by: str) -> list[Directive]:
-    """One that has its answer is only wrapping up, and is left to do so."""
-    if ended := [directive for directive in wanted if directive.answer is None]:
-        _end(tx, worker, ended, by)
-    if directives.running_for(tx, worker) is None:
-        tx.announce(Halted(worker))
-    return ended
-
-
-def resume(tx: Transaction, by: str, moment: Moment | None = None) -> None:
-    """`moment` is None from the terminal, which is never late."""
-    since = latch(tx).since
-    if moment is None or moment >= since:
-        _set_latch(tx, Latch(False, moment or since), by)
-
-
 def _set_latch(tx: Transaction, new: Latch, by: str) -> None:
     settings.put(tx, "latch", new)
     tx.audit("nexus", "stop" if new.stopped else "resume", by=by)
     tx.announce(DirectiveChanged(None))
 
 
-def _end(tx: Transaction, worker: str, ended: Sequence[Directive], by: str) -> None:
-    for directive in ended:
-        directives.cancel(tx, directive, f"stopped by {by}", stopped_by=by)
+def _end(
+    tx: Transaction, worker: str, stopped: Sequence[Directive], by: str, asked_on: Thread | None = None
+) -> None:
+    for directive in stopped:
+        directives.mark_stopped(tx, directive, by)
+    # One that has its answer is left to post that.
+    ended = [directive for directive in stopped if directive.answer is None]
+    if not ended:
+        return
     first = ended[0]
+    if first.attempts:
+        outbox.withdraw(tx, worker, first.id)
     for write in outbox.of_directive(tx, first.id):
-        if write.worker and write.state is WriteState.QUEUED:
-            outbox.refuse(tx, write, texts.WRITE_STOPPED)
+        if write.withdrawn and write.state is WriteState.QUEUED:
+            outbox.refuse(tx, write, texts.WRITE_STOPPED)  # now, so that the reply can say so
     checked = replies.findings(outbox.of_directive(tx, first.id), None)
     reply = Comment(replies.stopped(worker, ended, checked, latch(tx).stopped))
-    said = outbox.add(tx, first.thread, reply, first.id)
+    threads = dict.fromkeys([asked_on or first.thread, *(directive.thread for directive in ended)])
+    said = {thread: outbox.add(tx, thread, reply, first.id) for thread in threads}
     for directive in ended:
-        directives.mark_answered(tx, directive, said if directive.thread == first.thread else None)
+        directives.cancel(tx, directive, f"stopped by {by}")
+        directives.mark_answered(tx, directive, said[directive.thread])

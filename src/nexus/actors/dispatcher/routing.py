@@ -10,7 +10,7 @@ from nexus.store import Transaction, directives, ledger, outbox, pauses, pins, s
 def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
     request = directive.request
     stops.obey(tx, directive.thread, request)  # whatever else is wrong with the comment
-    if objection := _objection(request):
+    if objection := _objection(tx, directive):
         directives.finish(tx, directive, "failed", [objection])
         return
     reply = "\n\n".join(filter(None, [_run(tx, command, directive, outlook) for command in request.commands]))
@@ -24,7 +24,8 @@ def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
     stops.catch_overtaken(tx, directive, worker)
 
 
-def _objection(request: Request) -> str | None:
+def _objection(tx: Transaction, directive: Directive) -> str | None:
+    request = directive.request
     is_comment = [subject.kind for subject in request.subjects] == [Kind.COMMENT]
     for command in request.commands:
         name = commands.name_of(command)
@@ -34,6 +35,8 @@ def _objection(request: Request) -> str | None:
             return texts.GRANT_NEEDS_COMMENT.format(command=name)
         if command == "budget":
             return texts.BAD_BUDGET.format(most=commands.MAX_GRANT_DOLLARS)
+        if name == "budget" and not (request.text or workers.of_thread(tx, directive.thread)):
+            return texts.NO_WORKER_HERE
     return None
 
 
@@ -46,10 +49,14 @@ def _run(tx: Transaction, command: str, directive: Directive, outlook: Outlook) 
             )
             return replies.status(workers.statuses(tx), " and ".join(spent), outlook.problems(tx))
         case ["stop"]:
-            has_replied = directives.any_stopped_by(tx, request.url or "")
+            has_replied = directives.stopped_by(tx, request.url or "")
             return None if has_replied or request.text else texts.NOTHING_TO_STOP
         case ["stop", "all"]:
-            return texts.STOP_STANDS if stops.latch(tx).stopped else texts.STOP_OVERTAKEN
+            ended = directives.stopped_by(tx, request.url or "")
+            if [each.thread for each in ended] == [directive.thread]:
+                return None  # that one's ending has said it all
+            latch = texts.STOP_STANDS if stops.latch(tx).stopped else texts.STOP_OVERTAKEN
+            return f"{texts.TURNS_ENDED.format(count=len(ended))} {latch}"
         case ["resume"]:
             return _resume(tx, request, outlook.now)
         case ["budget", dollars]:

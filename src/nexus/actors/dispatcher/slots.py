@@ -13,7 +13,7 @@ from nexus.store import Transaction, directives, ledger, outbox, pauses, stops, 
 class _Hold(Struct, frozen=True):
     waits_for: str
     reply: str | None = None
-    episode: object = None  # within which a thread is told once
+    episode: object = None  # within which it is told once
 
 
 _NO_SLOT = _Hold("a slot")
@@ -32,7 +32,7 @@ def grant_slots(tx: Transaction, outlook: Outlook) -> bool:
         if hold.waits_for != directive.hold:
             directives.hold(tx, directive, hold.waits_for)
             if hold.reply:
-                key = f"{directive.thread} waits for {hold.waits_for} {hold.episode}"
+                key = f"{directive.id} waits for {hold.waits_for} {hold.episode}"
                 outbox.add(tx, directive.thread, Comment(hold.reply), key=key)
     directives.note_waiting(tx)
     return any_held
@@ -43,7 +43,7 @@ def _hold(tx: Transaction, directive: Directive, outlook: Outlook) -> _Hold | No
     if (latch := stops.latch(tx)).stopped:
         return _Hold("`/resume`", texts.WAITS_FOR_RESUME, latch.since)
     if cause := outlook.shortage():
-        return _Hold("disk space", texts.WAITS_FOR_DISK.format(cause=cause), directive.id)
+        return _Hold("disk space", texts.WAITS_FOR_DISK.format(cause=cause))
     agent = outlook.config.agent_for(workers.get(tx, directive.worker).agent)
     login = outlook.login(agent)
     if login is None:

@@ -95,7 +95,7 @@ class Filter:
         return True
 
     async def _waited_for_room(self, head: Candidate) -> bool:
-        shortage = partial(anyio.to_thread.run_sync, self._wiring.disk.shortage)
+        shortage = partial(self._wiring.disk.check, only_if_full=True)
         if cause := await shortage():
             reply, key = Comment(texts.WAITS_FOR_DISK.format(cause=cause)), f"disk {head.subject.node_id}"
             await self._wiring.store.run(outbox.add, head.thread, reply, key=key)

@@ -11,7 +11,7 @@ from nexus.actors.poller.watch import Renamed, RepoWatch
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError
 from nexus.model import Repo
-from nexus.store import repos
+from nexus.store import Transaction, directives, repos
 from nexus.supervision import Ready, backoff
 
 # GitHub allows about 900 requests a minute, 304s included. These use about half.
@@ -30,6 +30,8 @@ class Poller:
         self._watches: dict[int, tuple[Repo, anyio.CancelScope]] = {}
         self._unpolled: set[int] = set()
         self._in_use: OrderedDict[int, None] = OrderedDict()
+        self._at_work: set[int] = set()
+        self._quiet_waits: dict[int, anyio.CancelScope] = {}
         self._quiet_slot = 0.0
         self._moved = anyio.Event()
 
@@ -38,6 +40,7 @@ class Poller:
         discovery = Discovery(self._wiring)
         failures = 0
         async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._follow_turns)
             while True:
                 failures = 0 if await discovery.run() else failures + 1
                 self._watch_only(await self._wiring.store.run(repos.watched), tasks)
@@ -62,6 +65,19 @@ class Poller:
                 self._watches[repo.id] = repo, anyio.CancelScope()
                 self._unpolled.add(repo.id)
                 tasks.start_soon(self._poll, *self._watches[repo.id])
+        self._wiring.unpolled = self._unpolled
+
+    async def _follow_turns(self) -> None:
+        """A repo with a turn running is never quiet, since a stop may be written there."""
+
+        def changed(tx: Transaction) -> set[int] | None:
+            now = directives.repos_at_work(tx)
+            return None if now == self._at_work else now
+
+        while True:
+            self._at_work = await self._wiring.store.until(changed)
+            for repo_id in self._at_work & self._quiet_waits.keys():
+                self._quiet_waits[repo_id].cancel()
 
     async def _poll(self, repo: Repo, scope: anyio.CancelScope) -> None:
         wiring = self._wiring
@@ -73,6 +89,8 @@ class Poller:
             while True:
                 await self._wait_if_quiet(repo)
                 began, pause = anyio.current_time(), self._config.poll_seconds
+                if self._config.pace and not repo.is_control:
+                    pause *= max(1, len(self._at_work | self._in_use.keys()) / _REPOS_IN_USE)
                 try:
                     if await persist(wiring.alerts, "poller", repo.name, watch.look):
                         self._note_use(repo)
@@ -97,7 +115,8 @@ class Poller:
 
     async def _wait_if_quiet(self, repo: Repo) -> None:
         """The repos that are not in use take turns."""
-        if self._config.pace and not repo.is_control and repo.id not in self._in_use:
+        if self._config.pace and not repo.is_control and repo.id not in self._at_work | self._in_use.keys():
             earliest = anyio.current_time() - _QUIET_BURST * _QUIET_GAP_SECONDS
             self._quiet_slot = max(self._quiet_slot, earliest) + _QUIET_GAP_SECONDS
-            await anyio.sleep_until(self._quiet_slot)
+            with anyio.CancelScope() as self._quiet_waits[repo.id]:
+                await anyio.sleep_until(self._quiet_slot)

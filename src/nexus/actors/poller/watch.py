@@ -8,7 +8,7 @@ import anyio
 from nexus.actors.patience import QUIET_FAILURES, locate
 from nexus.actors.poller import sightings
 from nexus.actors.wiring import Wiring
-from nexus.github.errors import Broken, Refused, Unreadable, ignoring_gone
+from nexus.github.errors import Refused, Unavailable, Unreadable, ignoring_gone
 from nexus.github.listing import Listing
 from nexus.github.payloads import Issue, Note, Post, Review, seconds
 from nexus.github.reads import RepoReader
@@ -59,12 +59,16 @@ class RepoWatch:
             tasks.start_soon(self._check_name)
             threads = {issue.number: issue for issue in await self._issues.since(self._cut_off)}
             newest = max((seconds(issue.updated_at) for issue in threads.values()), default=0)
-            found = [*await self._new_comments(threads), *await self._new_reviews(threads)]
+            found = await self._new_comments(threads)
         found += [
             sightings.of_thread(self._repo, issue)
             for issue in threads.values()
             if self._matters(issue, seconds(issue.created_at))
         ]
+        if any(candidate.may_stop and candidate not in self._recorded for candidate in found):
+            # A stop does not wait for the reviews.
+            await self._wiring.store.run(candidates.record, self._repo.id, found, self._cursor)
+        found += await self._new_reviews(threads)
         github_now = int(self._wiring.github.clock.now())
         cursor = self._cursor if self._trouble else max(self._cursor, min(newest, github_now))
         fresh = [candidate for candidate in found if candidate not in self._recorded]
@@ -88,9 +92,11 @@ class RepoWatch:
         try:
             with ignoring_gone():
                 yield
-        except (Broken, Refused) as error:
+        except (Unavailable, Refused) as error:
+            if error.has_alert:  # it is not this part alone that fails
+                raise
             self._failures += 1
-            if isinstance(error, Broken) and self._failures <= QUIET_FAILURES:
+            if isinstance(error, Unavailable) and self._failures <= QUIET_FAILURES:
                 raise
             self._trouble = error
 

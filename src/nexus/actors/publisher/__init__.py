@@ -4,7 +4,7 @@ from functools import partial
 
 from nexus import logs, texts
 from nexus.actors.lanes import serve_lanes
-from nexus.actors.patience import persist
+from nexus.actors.patience import catch_up, persist
 from nexus.actors.publisher.delivery import Delivery, Job, Withheld, notices_key
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError, Refused, Unavailable
@@ -15,7 +15,8 @@ from nexus.store import Transaction, directives, outbox, pins, repos, settings, 
 from nexus.store.outbox import Lane
 from nexus.supervision import Ready
 
-_TRIES_BEFORE_DOUBT = 20  # about a quarter of an hour
+# Then the fault lies with the write. The end of an outage passes each over only once.
+_MOST_TRIES, _MOST_PASSED_OVER = 20, 5
 
 
 class Publisher:
@@ -28,27 +29,29 @@ class Publisher:
         await serve_lanes(self._wiring.channels.publisher, pending, self._step)
 
     async def _step(self, lane: Lane) -> bool:
+        if lane.pushes:
+            await catch_up(self._wiring, lane.thread.repo_id)
         label = await self._wiring.store.run(repos.label, lane.thread)
         subject = f"a push for {label}" if lane.pushes else label
         return await persist(self._wiring.alerts, "publisher", subject, partial(self.publish_next, lane))
 
     async def publish_next(self, lane: Lane) -> bool:
         """Say whether there was a write. Raises `Unavailable` if it must be tried again."""
-        store = self._wiring.store
-        job = await store.run(_next_job, lane)
-        if job is None:
-            return False
-        try:
-            if not await Delivery(self._wiring, job).attempt():
-                return await self.publish_next(lane)  # checked anew, since the look took a while
-        except Unavailable:
-            raise
-        except (GitHubError, GitError, Withheld) as error:
-            cause = without_secrets(str(error))[:2000]
-            logs.warn("publisher", f"a write to {job.repo.name}#{lane.thread.number} was refused: {cause}")
-            is_forbidden = isinstance(error, Refused) and error.status == 403
-            await store.run(_refuse, job.write, cause, is_forbidden)
-        return True
+        while job := await self._wiring.store.run(_next_job, lane):
+            try:
+                if await Delivery(self._wiring, job).attempt():
+                    return True
+            except Unavailable:
+                raise
+            except (GitHubError, GitError, Withheld) as error:
+                cause = without_secrets(str(error))[:2000]
+                logs.warn(
+                    "publisher", f"a write to {job.repo.name}#{lane.thread.number} was refused: {cause}"
+                )
+                is_forbidden = isinstance(error, Refused) and error.status == 403
+                await self._wiring.store.run(_refuse, job.write, cause, is_forbidden)
+                return True
+        return False
 
 
 def _next_job(tx: Transaction, lane: Lane) -> Job | None:
@@ -71,11 +74,11 @@ def _next_job(tx: Transaction, lane: Lane) -> Job | None:
 def _why_obsolete(tx: Transaction, write: Write, has_successor: bool) -> str | None:
     if write.needs is not None and outbox.get(tx, write.needs).state is not WriteState.DONE:
         return texts.ANSWER_NOT_POSTED
-    if write.worker and write.directive_id and directives.get(tx, write.directive_id).was_stopped:
+    if write.withdrawn:
         return texts.WRITE_STOPPED
     if isinstance(write.content, PullRequest) and write.tries and has_successor:
         return texts.SUPERSEDED  # or a push that GitHub can never take would block the one that mends it
-    if write.tries >= _TRIES_BEFORE_DOUBT and outbox.like_one_landed_since(tx, write):
+    if write.tries >= _MOST_TRIES and write.passed_over >= _MOST_PASSED_OVER:
         return texts.ALWAYS_FAILS.format(count=write.tries)
     return None
 

@@ -60,7 +60,7 @@ class Delivery:
         self._writer = RepoWriter(self._wiring.github, repo)
         if write.state is WriteState.SENDING:
             landed = await self._find_landed(now)
-            await (store.run(_complete, write, landed) if landed else store.run(outbox.requeue, write))
+            await (store.run(_complete, write, landed) if landed else store.run(outbox.note_absent, write))
             return landed is not None
         if cause := refusal(write, Target(now.full_name, now.private, now.default_branch), self._job.scope):
             raise Withheld(cause)

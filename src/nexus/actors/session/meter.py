@@ -8,12 +8,17 @@ import anyio
 from msgspec.structs import asdict
 
 from nexus.actors.wiring import Wiring
-from nexus.agents.protocol import Login
+from nexus.agents.protocol import Login, TurnFailed
 from nexus.policy import budget, prices
 from nexus.sandbox.usage import Tally
 from nexus.store import Transaction, ledger
 
-_BOOKING_SECONDS = 1  # on a full disk the guess stands
+_BOOKING_SECONDS = 4  # on a full disk the guess stands
+_GRACE_SECONDS = 3  # an agent that ends its turn by itself has saved its conversation
+
+
+class OverBudget(Exception):
+    pass
 
 
 class Meter:
@@ -21,15 +26,27 @@ class Meter:
         self._wiring = wiring
         self._worker = worker
         self._turn = anyio.CancelScope()
+        self._one_at_a_time = anyio.Lock()  # or calls made together could pass a cap many times over
 
     @contextmanager
-    def until_spent(self) -> Iterator[anyio.CancelScope]:
-        """A scope that is cancelled when a call is refused."""
-        with anyio.CancelScope() as self._turn:
-            yield self._turn
+    def until_spent(self) -> Iterator[None]:
+        """Once a call is refused, a turn that does not end in an answer ends in `OverBudget`."""
+        try:
+            with anyio.CancelScope() as self._turn:
+                yield
+                return
+        except TurnFailed:
+            if self._turn.deadline == math.inf:
+                raise
+        raise OverBudget
 
     @asynccontextmanager
     async def call(self, login: Login, tally: Tally) -> AsyncIterator[bool]:
+        async with self._one_at_a_time, self._booked(login, tally) as is_allowed:
+            yield is_allowed
+
+    @asynccontextmanager
+    async def _booked(self, login: Login, tally: Tally) -> AsyncIterator[bool]:
         store, day = self._wiring.store, ledger.day_of(self._wiring.now())
         caps = self._wiring.setup.config.limits.caps(login.is_subscription)
         has_dollar_cap = min(caps["usd"].worker, caps["usd"].day) < math.inf
@@ -57,7 +74,7 @@ class Meter:
 
         guess = amount()
         if not await store.run(book_guess):
-            self._turn.cancel()
+            self._turn.deadline = min(self._turn.deadline, anyio.current_time() + _GRACE_SECONDS)
             yield False
             return
         try:

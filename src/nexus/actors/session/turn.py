@@ -9,8 +9,8 @@ from typing import Literal
 import anyio
 
 from nexus import disk, logs, texts
-from nexus.actors.patience import persist
-from nexus.actors.session.meter import Meter
+from nexus.actors.patience import catch_up, persist
+from nexus.actors.session.meter import Meter, OverBudget
 from nexus.actors.session.tools import Toolbox
 from nexus.actors.session.transcript import Transcript
 from nexus.actors.wiring import CANNOT_WORK, Wiring
@@ -46,10 +46,6 @@ class Desk:
     transcript: Transcript
 
 
-class _OverBudget(Exception):
-    pass
-
-
 class Turn:
     def __init__(self, wiring: Wiring, desk: Desk, directive: Directive) -> None:
         self._wiring = wiring
@@ -63,7 +59,9 @@ class Turn:
         directive = self._directive
         if directive.answer is not None:
             await self._wrap_up("done", directive.answer)
-        elif directive.waited and await self._was_withdrawn():
+            return
+        await catch_up(self._wiring, directive.thread.repo_id)
+        if directive.waited and await self._was_withdrawn():
             await self._store.run(directives.cancel, directive, texts.WITHDRAWN)
         elif await self._store.run(self._begin):
             await self._attempt()
@@ -78,7 +76,7 @@ class Turn:
         try:
             self._notes += await desk.workspace.prepare(unlock=not desk.driver.is_live)
             answer = await self._ask_within_limits()
-        except _OverBudget:
+        except OverBudget:
             await self._store.run(directives.put_back, directive, "the budget is spent")
         except AccountUnusable as error:
             if news := await self._store.run(self._pause, error):
@@ -93,7 +91,7 @@ class Turn:
     async def _after_failure(self, error: Exception) -> None:
         directive, cause = self._directive, without_secrets(str(error))
         await self._desk.transcript.note("failure", cause)
-        if shortage := await anyio.to_thread.run_sync(self._wiring.disk.shortage):
+        if shortage := await self._wiring.disk.check():
             await self._store.run(directives.put_back, directive, shortage)  # the likely cause
         elif (isinstance(error, TurnBroke) or disk.is_full(error)) and directive.retries < _RETRIES:
             await self._store.run(directives.spend_retry, directive, cause[:_MAX_CAUSE_CHARACTERS])
@@ -105,17 +103,13 @@ class Turn:
 
     async def _ask_within_limits(self) -> str:
         desk, seconds = self._desk, self._wiring.setup.config.limits.turn_seconds
-        with (
-            desk.meter.until_spent() as budget,
-            anyio.move_on_after(seconds),
-            desk.toolbox.turn(self._directive),
-        ):
+        with desk.meter.until_spent(), anyio.move_on_after(seconds), desk.toolbox.turn(self._directive):
             try:
                 return await self._ask()
             except ConversationLost:
                 await self._store.run(self._start_afresh)
                 return await self._ask()
-        raise _OverBudget if budget.cancel_called else TurnFailed(texts.TOO_LONG.format(seconds=seconds))
+        raise TurnFailed(texts.TOO_LONG.format(seconds=seconds))
 
     def _start_afresh(self, tx: Transaction) -> None:
         workers.set_conversation(tx, self._desk.worker, None)
@@ -169,7 +163,9 @@ class Turn:
             file = state.answer(desk.worker, directive.id)
             await self._wiring.disk.when_there_is_room(partial(anyio.to_thread.run_sync, _save, file, text))
             self._notes.append(texts.ANSWER_CUT.format(file=file.relative_to(state.root)))
-        leftovers = await desk.workspace.leftovers()
+        if directive.was_stopped:  # looking would run whatever the worker has set up in its clone
+            self._notes.append(texts.STOPPED_LATE)
+        leftovers = None if directive.was_stopped else await desk.workspace.leftovers()
 
         def finish(tx: Transaction) -> None:
             now = self._wiring.now()

@@ -1,12 +1,13 @@
 """The composition root: take the state folder, wire the actors, run the tree."""
 
+import ctypes
 import fcntl
 import os
 import signal
 import socket
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -40,6 +41,7 @@ from nexus.supervision import Actor, Channel, GaveUp, Report, StartFailed, Super
 
 _CHANNEL_CAPACITY = 256
 _RECORD_SECONDS = 10
+_MALLOC_OPTIONS = {-8: 1, -3: 2**19, -1: 2**21}  # M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
 _HOLDS = "rate limits"
 
 
@@ -47,6 +49,7 @@ def serve(setup: Setup, state: StateFolder) -> None:
     """Run until SIGTERM or SIGINT. Raises `Fatal` if the daemon cannot go on."""
     view = _sandbox_view(setup, state)
     os.umask(0o077)
+    _keep_the_heap_compact()
     _refuse_remote(state)
     with _sole_use_of(state), logs.open_logs(state, setup.config.limits.log_bytes):
         daemon = _Daemon(setup, state, view)
@@ -210,6 +213,13 @@ def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
         if mounts.is_within(mounts.real(path), hidden):
             raise setup.mistake("sandbox.read_paths", f"{path} is always hidden from workers; remove it")
     return bubblewrap.View(setup.read_paths, own)
+
+
+def _keep_the_heap_compact() -> None:
+    """Left alone, glibc keeps a heap for each thread and moves large blocks into them, so they fragment."""
+    with suppress(AttributeError):  # it is another libc
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _refuse_remote(state: StateFolder) -> None:

@@ -33,7 +33,8 @@ class Janitor:
                 closed = []
                 with anyio.CancelScope(deadline=due):
                     closed = await self._wiring.channels.janitor.drain()
-                await Sweep(self._wiring).run(reclaim=True, only={message.worker for message in closed})
+                for message in closed:
+                    await Sweep(self._wiring).run(reclaim=True, only=message.worker)
 
     async def _watch_disk(self) -> None:
         wiring, sweep_due = self._wiring, 0.0

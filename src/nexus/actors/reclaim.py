@@ -1,7 +1,6 @@
 """Find the workspaces that hold nothing of their own, and remove them. A worker's conversation stays."""
 
 import os
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -42,17 +41,15 @@ class Sweep:
         self._state = wiring.state
         self._is_asked_for = is_asked_for
 
-    async def run(self, reclaim: bool, only: Collection[str] | None = None) -> list[Finding]:
+    async def run(self, reclaim: bool, only: str | None = None) -> list[Finding]:
         wiring = self._wiring
         is_short = bool(await wiring.disk.check())
         occasion = Occasion(wiring.setup.config.limits.keep_days * 86_400, is_short, self._is_asked_for)
         if await wiring.store.run(pins.operator) is None:
             return []  # no workspace can be opened yet
-        tenancies = await wiring.store.run(workers.tenancies)
+        tenancies = await wiring.store.run(workers.tenancies, only)
         findings = []
-        for name, is_plain in await anyio.to_thread.run_sync(self._folders):
-            if only is not None and name not in only:
-                continue
+        for name, is_plain in await anyio.to_thread.run_sync(self._folders, only):
             if name not in tenancies or not is_plain:
                 findings.append(Finding(name, None, "keep", "nexus did not make it"))
                 continue
@@ -63,14 +60,14 @@ class Sweep:
                 findings.append(await self._consider(tenancies[name], occasion, reclaim))
         return findings
 
-    def _folders(self) -> list[tuple[str, bool]]:
+    def _folders(self, only: str | None) -> list[tuple[str, bool]]:
         """Each with whether it and its workspace are real folders on the state folder's own disk."""
 
         def is_plain(path: Path) -> bool:
             return not (path.is_symlink() or path.is_mount() or path.is_file())
 
         with suppress(FileNotFoundError):
-            folders = sorted(self._state.workers.iterdir())
+            folders = [self._state.worker(only)] if only else sorted(self._state.workers.iterdir())
             return [(path.name, is_plain(path) and is_plain(path / "workspace")) for path in folders]
         return []
 
@@ -87,11 +84,11 @@ class Sweep:
 
     async def _reclaim(self, name: str, occasion: Occasion, reason: str) -> str | None:
         """End its idle agent, check once more, and remove it. Returns why not, if so."""
-        wiring = self._wiring
+        wiring, lock = self._wiring, self._wiring.tenancy(name)
         if mailbox := wiring.channels.sessions.get(name):
             mailbox.idle.offer(Retire(name))
         with anyio.move_on_after(_RETIRE_SECONDS) as waiting:
-            await wiring.tenancy[name].acquire()
+            await lock.acquire()
         if waiting.cancelled_caught:
             return _BUSY
         try:
@@ -102,7 +99,7 @@ class Sweep:
         except OSError as error:
             return f"it cannot be removed: {error}"
         finally:
-            wiring.tenancy[name].release()
+            lock.release()
         return None
 
     async def _why_kept(self, tenancy: Tenancy, occasion: Occasion) -> str | None:

@@ -1,9 +1,9 @@
 """What the tree owns and lends to its actors, so that it outlives their restarts."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import anyio
 
@@ -92,11 +92,14 @@ class Wiring:
     abort: Callable[[Fatal], None]
     alerts: Alerts
     disk: Disk
-    # Held by a worker's session, or by whoever reclaims its workspace.
-    tenancy: defaultdict[str, anyio.Lock] = field(default_factory=lambda: defaultdict(anyio.Lock))
+    _tenancies: WeakValueDictionary[str, anyio.Lock] = field(default_factory=WeakValueDictionary)
     mirrors: Mirrors = field(default_factory=Mirrors)
     unpolled: set[int] | None = None  # the watched repos that await their first poll, once those are known
     ready: bool = False  # every watched repo has had its first poll
+
+    def tenancy(self, worker: str) -> anyio.Lock:
+        """Held by a worker's session, or by whoever reclaims its workspace."""
+        return self._tenancies.setdefault(worker, anyio.Lock())
 
     def now(self) -> float:
         return self.github.clock.now()

@@ -23,7 +23,8 @@ def branch_name(worker: str, existing: Collection[str]) -> str:
 
 
 def is_own_branch(worker: str, branch: str) -> bool:
-    return re.fullmatch(rf"nexus[/-]{re.escape(worker)}(-\d+)?", branch) is not None
+    found = re.fullmatch(r"nexus[/-]((.*?)(?:-\d+)?)", branch)
+    return found is not None and worker in found.groups()
 
 
 def _slug(name: str) -> str:

@@ -136,14 +136,14 @@ def statuses(tx: Transaction) -> list[WorkerStatus]:
 
 def tenancies(tx: Transaction, only: str | None = None) -> dict[str, Tenancy]:
     rows = tx.rows(
-        """SELECT workers.name, repos.name || '#' || number, is_closed,
+        f"""SELECT workers.name, repos.name || '#' || number, is_closed,
             workers.name IN (
                 SELECT worker FROM directives WHERE state IN ('waiting', 'running')
                 UNION SELECT coalesce(worker, '') FROM outbox WHERE state IN ('queued', 'sending')
             ),
             active_at
         FROM workers JOIN threads USING (repo_id, number) JOIN repos ON repos.id = repo_id
-        WHERE workers.name = coalesce(?, workers.name)""",
+        WHERE {"workers.name = ?" if only else "? IS NULL"}""",
         only,
     )
     return {row[0]: Tenancy(*row) for row in rows}

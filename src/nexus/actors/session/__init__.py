@@ -28,7 +28,7 @@ class Session:
         """Returns when halted, or idle for a while. The worker's next directive starts a new session."""
         with self._wiring.channels.mailbox(self._name) as mailbox:
             ready()
-            async with self._wiring.tenancy[self._name], background() as tasks:
+            async with self._wiring.tenancy(self._name), background() as tasks:
                 tasks.start_soon(_end_on_halt, mailbox, tasks.cancel_scope)
                 desk = await self._set_up(tasks)
                 while directive := await self._next_directive(mailbox):

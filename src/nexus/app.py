@@ -1,20 +1,19 @@
 """The composition root: take the state folder, wire the actors, run the tree."""
 
-import ctypes
 import fcntl
 import os
 import signal
 import socket
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, closing, contextmanager, suppress
+from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import anyio
 
-from nexus import disk, logs, paths
+from nexus import disk, heap, logs, paths
 from nexus.actors.audit import AuditWriter
 from nexus.actors.control import Control
 from nexus.actors.dispatcher import Dispatcher
@@ -41,7 +40,6 @@ from nexus.supervision import Actor, Channel, GaveUp, Report, StartFailed, Super
 
 _CHANNEL_CAPACITY = 256
 _RECORD_SECONDS = 10
-_MALLOC_OPTIONS = {-8: 1, -3: 2**19, -1: 2**21}  # M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
 _HOLDS = "rate limits"
 
 
@@ -49,7 +47,7 @@ def serve(setup: Setup, state: StateFolder) -> None:
     """Run until SIGTERM or SIGINT. Raises `Fatal` if the daemon cannot go on."""
     view = _sandbox_view(setup, state)
     os.umask(0o077)
-    _keep_the_heap_compact()
+    heap.keep_compact()
     _refuse_remote(state)
     with _sole_use_of(state), logs.open_logs(state, setup.config.limits.log_bytes):
         daemon = _Daemon(setup, state, view)
@@ -213,13 +211,6 @@ def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
         if mounts.is_within(mounts.real(path), hidden):
             raise setup.mistake("sandbox.read_paths", f"{path} is always hidden from workers; remove it")
     return bubblewrap.View(setup.read_paths, own)
-
-
-def _keep_the_heap_compact() -> None:
-    """Left alone, glibc keeps a heap for each thread and moves large blocks into them, so they fragment."""
-    with suppress(AttributeError):  # it is another libc
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _refuse_remote(state: StateFolder) -> None:

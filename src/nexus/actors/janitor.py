@@ -2,7 +2,7 @@
 
 import anyio
 
-from nexus import disk, texts
+from nexus import disk, heap, texts
 from nexus.actors.reclaim import Finding, Sweep
 from nexus.actors.wiring import Wiring
 from nexus.policy.keeping import UNPUBLISHED
@@ -10,6 +10,7 @@ from nexus.store import Transaction, ledger, outbox, repos
 from nexus.supervision import Ready, together
 
 _DISK_SECONDS = 2
+_HEAP_SECONDS = 10
 _SWEEP_SECONDS = 3600
 _SHORT_SWEEP_SECONDS = 120
 _MAX_NAMED = 20
@@ -24,6 +25,9 @@ class Janitor:
         async with together() as tasks:
             tasks.start_soon(self._watch_disk)
             tasks.start_soon(self._sweep_now_and_then)
+            while True:
+                await anyio.sleep(_HEAP_SECONDS)
+                await anyio.to_thread.run_sync(heap.release_free_pages)
 
     async def _sweep_now_and_then(self) -> None:
         while True:

@@ -91,7 +91,7 @@ def test_a_model_that_never_answers_is_silence(nexus, model):
 
 def test_a_subscription_limit_pauses_all_workers_tells_once_and_resumes_at_the_reset(nexus, model):
     nexus.save_key(MODEL_KEY, "CLAUDE_CODE_OAUTH_TOKEN")
-    reset = int(time.time()) + 7200
+    reset = int(time.time()) // 60 * 60 + 7200
     limit = error(429, "rate_limit_error", "limit")
     for name, value in {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}.items():
         limit.headers[f"anthropic-ratelimit-unified-{name}"] = str(value)
@@ -105,7 +105,7 @@ def test_a_subscription_limit_pauses_all_workers_tells_once_and_resumes_at_the_r
     nexus.restart()
     asked.append(nexus.say(nexus.thread(nexus.control), "work"))
     nexus.wait(lambda: list(nexus.waits_for().values()) == ["a usage limit"] * 3)
-    until = f"{datetime.fromtimestamp(reset, ZoneInfo('UTC')):%Y-%m-%d %H:%M}"[:-1]
+    until = f"{datetime.fromtimestamp(reset, ZoneInfo('UTC')):%Y-%m-%d %H:%M}"
     assert f"paused until {until}" in nexus.status()["problems"][0]
     assert len(model.log) == calls
 

@@ -65,15 +65,16 @@ class RepoWatch:
             for issue in threads.values()
             if self._matters(issue, seconds(issue.created_at))
         ]
+        has_news = False
         if any(candidate.may_stop and candidate not in self._recorded for candidate in found):
             # A stop does not wait for the reviews.
-            await self._wiring.store.run(candidates.record, self._repo.id, found, self._cursor)
+            has_news = await self._wiring.store.run(candidates.record, self._repo.id, found, self._cursor)
         found += await self._new_reviews(threads)
         github_now = int(self._wiring.github.clock.now())
         cursor = self._cursor if self._trouble else max(self._cursor, min(newest, github_now))
         fresh = [candidate for candidate in found if candidate not in self._recorded]
         closed = {number: issue.state == "closed" for number, issue in threads.items()}
-        has_news = await self._wiring.store.run(_record, self._repo.id, fresh, closed, cursor)
+        has_news |= await self._wiring.store.run(_record, self._repo.id, fresh, closed, cursor)
 
         self._cursor, self._recorded = cursor, set(found)
         is_settled = github_now - newest > _OVERLAP_SECONDS

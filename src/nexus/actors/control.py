@@ -110,7 +110,11 @@ class Control:
         wiring = self._wiring
         live = dict(wiring.channels.sessions)
         wiring.channels.deliver(Halted(worker))  # first, since a full disk would hold up the record
-        ended = await wiring.store.run(_stop, worker, wiring.now())
+        wiring.unrecorded_stops += 1
+        try:
+            ended = await wiring.store.run(_stop, worker, wiring.now())
+        finally:
+            wiring.unrecorded_stops -= 1
         with anyio.move_on_after(_STOP_SECONDS):
             while any(  # noqa: ASYNC110 (a few rounds at most)
                 wiring.channels.sessions.get(name) is live[name] for name in live if worker in (None, name)

@@ -81,14 +81,14 @@ async def over_git(
 
 
 async def catch_up(wiring: Wiring, repo_id: int) -> None:
-    """Wait until a stop for that repo's workers has been obeyed, if one was written while nexus was down."""
+    """Wait for any stop that is on its way, also one written in that repo while nexus was down."""
     while not wiring.ready:
         if wiring.unpolled is not None:
             control = await wiring.store.run(repos.control)
             if not wiring.unpolled & {repo_id, control.id}:
                 break
         await anyio.sleep(_CATCH_UP_SECONDS)
-    while await wiring.store.run(candidates.hurried):  # noqa: ASYNC110 (a second at most)
+    while await wiring.store.run(candidates.hurried) or wiring.unrecorded_stops:  # noqa: ASYNC110 (brief)
         await anyio.sleep(_CATCH_UP_SECONDS)
 
 

@@ -95,6 +95,7 @@ class Wiring:
     _tenancies: WeakValueDictionary[str, anyio.Lock] = field(default_factory=WeakValueDictionary)
     mirrors: Mirrors = field(default_factory=Mirrors)
     unpolled: set[int] | None = None  # the watched repos that await their first poll, once those are known
+    unrecorded_stops: int = 0  # from the terminal
     ready: bool = False  # every watched repo has had its first poll
 
     def tenancy(self, worker: str) -> anyio.Lock:

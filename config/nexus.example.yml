@@ -11,6 +11,7 @@ github:
   poll_seconds: 1                 # for the control repo and the repos in use
   pace: true                      # false lifts nexus's own pacing, for a server without limits
   settle_seconds: 10              # how far GitHub's reads may lag behind its writes
+  # webhook_port: 8787            # on 127.0.0.1, for a tunnel; needs secrets/GITHUB_WEBHOOK_SECRET
 
 agent: claude                     # the agent that new workers use
 

@@ -26,10 +26,12 @@ from nexus.actors.minter import Minter
 from nexus.actors.poller import Poller
 from nexus.actors.publisher import Publisher
 from nexus.actors.session import Session
+from nexus.actors.webhook import Webhook
 from nexus.actors.wiring import CANNOT_WORK, SESSION_PREFIX, Channels, Wiring
 from nexus.agents import claude
 from nexus.agents.protocol import TurnFailed
 from nexus.config import Setup, exposure
+from nexus.config.secrets import webhook_secret
 from nexus.config.vault import Vault
 from nexus.github import client
 from nexus.github.auth import Clock, Tokens
@@ -47,6 +49,8 @@ _RECORD_SECONDS = 10
 _DESCRIPTORS = 16_384
 _HOLDS = "rate limits"
 
+_WebhookEnd = tuple[socket.socket, str]  # with the secret
+
 
 def serve(setup: Setup, state: StateFolder) -> None:
     """Run until SIGTERM or SIGINT. Raises `Fatal` if the daemon cannot go on."""
@@ -59,8 +63,8 @@ def serve(setup: Setup, state: StateFolder) -> None:
         if key.verdict != "ok":
             logs.warn("key", f"{key.verdict}: {key.message}")
         daemon = _Daemon(setup, state, view, vault)
-        with _control_socket(state) as listening:
-            anyio.run(daemon.run, listening)
+        with _webhook_socket(setup) as webhook, _control_socket(state) as listening:
+            anyio.run(daemon.run, listening, webhook)
 
 
 class _Daemon:
@@ -74,13 +78,14 @@ class _Daemon:
         self._disk = disk.Disk(state, setup.config.limits.min_free_mb, self._alerts)
         self._disk.keep_reserve()  # on a full disk, this makes the room to start
         self._listening: socket.socket
+        self._webhook: _WebhookEnd | None
         self._fatal: Fatal | None = None
         self._running: anyio.CancelScope
         self._wiring: Wiring
         self._root: Supervisor
 
-    async def run(self, listening: socket.socket) -> None:
-        self._listening = listening
+    async def run(self, listening: socket.socket, webhook: _WebhookEnd | None) -> None:
+        self._listening, self._webhook = listening, webhook
         self._running = anyio.CancelScope()
         async with background() as tasks, AsyncExitStack() as resources:
             tasks.start_soon(self._stop_on_signal)
@@ -113,6 +118,7 @@ class _Daemon:
         channels = Channels(
             audit=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             minter=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
+            poller=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             filter=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             dispatcher=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             publisher=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
@@ -183,7 +189,7 @@ class _Daemon:
         except (bubblewrap.SandboxError, TurnFailed, ValueError) as error:
             self._wiring.alerts.begin(*CANNOT_WORK, error)
 
-    def _actors(self) -> Mapping[str, Callable[[], Actor]]:
+    def _actors(self) -> Mapping[str, Callable[[], Actor] | None]:
         wiring = self._wiring
 
         def dispatcher() -> Dispatcher:
@@ -200,6 +206,7 @@ class _Daemon:
             "dispatcher": dispatcher,
             "filter": partial(Filter, wiring),
             "poller": partial(Poller, wiring),
+            "webhook": partial(Webhook, wiring, *self._webhook) if self._webhook else None,
             "janitor": partial(Janitor, wiring),
         }
 
@@ -265,6 +272,22 @@ def _sole_use_of(state: StateFolder) -> Iterator[None]:
         except BlockingIOError:
             raise Fatal(f"already running on {state.root}", Exit.RUNNING_OR_NOT) from None
         yield
+
+
+@contextmanager
+def _webhook_socket(setup: Setup) -> Iterator[_WebhookEnd | None]:
+    if (port := setup.config.github.webhook_port) is None:
+        yield None
+        return
+    try:
+        secret, listening = webhook_secret(setup.secrets_folder), socket.create_server(("127.0.0.1", port))
+    except ValueError as error:
+        raise setup.mistake("github.webhook_port", str(error)) from None
+    except OSError as error:
+        cause = f"port {port} cannot be used ({os.strerror(error.errno or 0)}); choose another"
+        raise setup.mistake("github.webhook_port", cause) from None
+    with listening:
+        yield listening, secret
 
 
 @contextmanager

@@ -48,11 +48,23 @@ class WriteQueued(Struct, frozen=True):
     write_id: int
 
 
+class TurnsChanged(Struct, frozen=True):
+    """A turn has begun or ended."""
+
+
+class LookNow(Struct, frozen=True):
+    """A hint, with no row behind it. If it is dropped, polling finds the same."""
+
+    repo_id: int
+
+
 class TokenWanted(Struct, frozen=True):
     installation: int
 
 
-Announcement = EventRecorded | CandidateFound | DirectiveChanged | WriteQueued | Halted | ThreadClosed
+Announcement = (
+    EventRecorded | CandidateFound | DirectiveChanged | WriteQueued | Halted | ThreadClosed | TurnsChanged
+)
 
 
 PROTOCOL = 3  # of the asks below and their answers

@@ -33,6 +33,8 @@ class Repo(Struct, frozen=True):
     is_control: bool
     watched_since: int
     cursor: int = 0
+    read_at: int = 0  # when the last whole look began
+    node_id: str | None = None
 
 
 class Thread(Struct, frozen=True):

@@ -94,7 +94,7 @@ class Campaign:
         self.nexus, self.dice = nexus, random.Random(seed)
         self.weather = Weather(nexus, seed, lag=min(3, settle_seconds * 0.8))
         self.asked, self.kills, self.orphans = [], 0, 0
-        nexus.config["github"] |= {"pace": False, "poll_seconds": 0.2, "settle_seconds": settle_seconds}
+        nexus.config["github"] |= {"poll_seconds": 0.2, "settle_seconds": settle_seconds}
         nexus.github.hourly_quota = 10**9
         nexus.app.git.git("config", "core.logAllRefUpdates", "always")
 

@@ -34,7 +34,7 @@ def vitals(pid):
 
 def soak(nexus, directives):
     """Yields the figures for each tenth of the run."""
-    nexus.config["github"] |= {"pace": False, "poll_seconds": 0.2}
+    nexus.config["github"]["poll_seconds"] = 0.2
     nexus.config["agents"]["puppet"]["argv"] = ["tail", "-n1"]
     nexus.github.hourly_quota = 10**9
     pid = nexus.start().daemon.pid

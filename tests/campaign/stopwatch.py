@@ -18,7 +18,7 @@ def distant(request, serve):
 
 def time_stops(way):
     with TemporaryDirectory(prefix="nexus-stop-") as folder, Harness(Path(folder)) as nexus:
-        del nexus.config["github"]["poll_seconds"]
+        del nexus.config["github"]["poll_seconds"], nexus.config["github"]["pace"]
         nexus.github.faults.append(distant)
         pid = nexus.start().daemon.pid
         for lap in range(ROUNDS):

@@ -130,7 +130,7 @@ def test_a_saved_answer_is_posted_after_an_outage_even_if_someone_copies_its_mar
 
 def test_an_outage_is_a_wait_with_one_alert(nexus):
     faults = [
-        Failing("GET", "/app$", None, 4),
+        Failing("GET", "/app$", None, 8),  # the transport tries each twice
         Failing("GET", "/info/refs", 503, 2),
         Failing("POST", "/graphql", 502),
     ]

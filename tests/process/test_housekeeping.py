@@ -30,7 +30,6 @@ def worked_on(nexus, *requests):
 
 
 def test_of_twenty_closed_tasks_the_one_with_unpushed_work_is_kept_and_new_work_waits_for_room(nexus):
-    nexus.config["github"]["pace"] = False
     nexus.start()
     threads = worked_on(nexus, [COMMIT]) + worked_on(nexus, *[[COMMIT, PUBLISH]] * 4, *[["nothing"]] * 15)
     nexus.stop()
@@ -120,7 +119,6 @@ def test_an_open_threads_workspace_goes_after_two_idle_weeks_unless_it_has_ignor
 
 
 def test_logs_rotate_and_the_action_log_keeps_every_line(nexus):
-    nexus.config["github"]["pace"] = False
     nexus.config["limits"]["log_mb"] = 0.01
     issue = nexus.start().thread(nexus.control)
     following = [command("nexus"), "logs", "nexus-home-1", "-f"]

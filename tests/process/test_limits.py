@@ -123,6 +123,7 @@ def test_the_last_request_of_a_quota_is_the_last_one_sent(nexus):
 
 
 def test_writes_are_paced_under_githubs_content_limit_across_a_restart(nexus):
+    nexus.config["github"]["pace"] = True
     nexus.start()
     asked = [nexus.say(nexus.thread(nexus.control), "/help") for _ in range(30)]
     nexus.wait(lambda: any("paced: waiting until" in problem for problem in nexus.status()["problems"]))

@@ -76,7 +76,7 @@ def test_half_a_clone_is_made_again_and_a_folder_of_unknown_origin_is_kept(nexus
     assert "\nREADME.md\n" in nexus.start().ask(issue, "sh: ls")
 
 
-@pytest.mark.parametrize(("version", "taken_at"), [(1, 1798880270), (2, 1798890828)])
+@pytest.mark.parametrize(("version", "taken_at"), [(1, 1798880270), (2, 1798890828), (3, 1798898504)])
 def test_a_state_folder_of_an_older_format_opens_whole_and_its_work_goes_on(nexus, version, taken_at):
     """Each dump was taken from a daemon that was killed in the middle of this story."""
     nexus.world.clock_offset = taken_at - nexus.world.now()
@@ -87,7 +87,7 @@ def test_a_state_folder_of_an_older_format_opens_whole_and_its_work_goes_on(nexu
     nexus.state.root.mkdir()
     with closing(sqlite3.connect(nexus.state.database)) as store:
         store.executescript((SUPPORT / "formats" / f"{version}.sql").read_text())
-    old_log = (SUPPORT / "formats" / "2.jsonl").read_text() if version == 2 else ""
+    old_log = (SUPPORT / "formats" / f"{version}.jsonl").read_text() if version > 1 else ""
     nexus.state.action_log.write_text(old_log)
 
     nexus.start().holding("it")()

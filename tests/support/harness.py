@@ -98,6 +98,7 @@ class Harness(Rig):
         self.bot = self.world.bot
         self.app = self.world.create_repo(f"{operator}/app", {"README.md": "# app\n"})
         self.config["github"] |= {"repos": [self.app.full_name], "poll_seconds": 0.1, "settle_seconds": 2}
+        self.config["github"]["pace"] = False  # which would slow those polls
         self.config["limits"] = {"min_free_mb": 1}  # the tests must not depend on how full this disk is
         self.config["agent"] = "puppet"
         self.config["agents"] = {

@@ -44,7 +44,9 @@ class Offline:
             tx, "host", Identity(rig.operator.id, "operator", "", self.world.bot.id, self.world.app_slug)
         )
         for repo in (rig.control, *watched):
-            repos.cover(tx, repo.full_name, 0, repo.installation.id, {repo.id: repo.full_name})
+            repos.cover(
+                tx, repo.full_name, 0, repo.installation.id, [(repo.id, repo.full_name, repo.node_id)]
+            )
         repos.set_control(tx, rig.control.id)
 
     def publish(self, lane, fault):

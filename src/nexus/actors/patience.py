@@ -105,9 +105,9 @@ async def catch_up(wiring: Wiring, repo_id: int) -> None:
         await anyio.sleep(_CATCH_UP_SECONDS)
 
 
-async def locate(wiring: Wiring, repo: Repo) -> tuple[Repo, Repository]:
+async def locate(wiring: Wiring, repo: Repo, max_age: float = 0) -> tuple[Repo, Repository]:
     """The repo as it is now. A new name goes into the store, and a public control repo latches STOP."""
-    repository = await RepoReader(wiring.github, repo).repository()
+    repository = await RepoReader(wiring.github, repo).repository(max_age)
     if repository.full_name != repo.name:
         await wiring.store.run(repos.rename, repo, repository.full_name)
     if repo.is_control and wiring.control_is_private != repository.private:

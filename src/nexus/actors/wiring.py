@@ -20,11 +20,13 @@ from nexus.messages import (
     DirectiveChanged,
     EventRecorded,
     Halted,
+    LookNow,
     Retire,
     SessionEnded,
     ThreadClosed,
     TokenWanted,
     TurnGranted,
+    TurnsChanged,
     WriteQueued,
 )
 from nexus.net.client import HttpClient
@@ -50,6 +52,7 @@ class Mailbox:
 class Channels:
     audit: Channel[EventRecorded]
     minter: Channel[TokenWanted]
+    poller: Channel[TurnsChanged | LookNow]
     filter: Channel[CandidateFound]
     dispatcher: Channel[DirectiveChanged | SessionEnded]
     publisher: Channel[WriteQueued]
@@ -69,6 +72,8 @@ class Channels:
         match message:
             case EventRecorded():
                 self.audit.offer(message)
+            case TurnsChanged():
+                self.poller.offer(message)
             case CandidateFound():
                 self.filter.offer(message)
             case DirectiveChanged():
@@ -126,6 +131,11 @@ class Wiring:
     def tenancy(self, worker: str) -> anyio.Lock:
         """Held by a worker's session, or by whoever reclaims its workspace."""
         return self._tenancies.setdefault(worker, anyio.Lock())
+
+    def note_polled(self, repo_id: int) -> None:
+        if self.unpolled is not None:
+            self.unpolled.discard(repo_id)
+            self.ready = self.ready or not self.unpolled
 
     def now(self) -> float:
         return self.github.clock.now()

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
-from nexus.config.secrets import GITHUB_TOKEN_NAMES, MODEL_KEY_NAMES, SECRET_NAME
+from nexus.config.secrets import GITHUB_TOKEN_NAMES, MODEL_KEY_NAMES, SECRET_NAME, WEBHOOK_SECRET
 from nexus.net.address import is_loopback
 from nexus.policy import hosts
 from nexus.policy.budget import MICRO, Caps, Meter
@@ -119,6 +119,8 @@ def _secret_name(name: str) -> str:
         raise ValueError(f"lists {name}; a model key stays in the gateway, so remove it")
     if name.upper() in GITHUB_TOKEN_NAMES:
         raise ValueError(f"lists {name}; no worker may have a GitHub token, so remove it")
+    if name.upper() == WEBHOOK_SECRET:
+        raise ValueError(f"lists {name}, which is nexus's own; remove it")
     if _SANDBOX_VARIABLES.fullmatch(name):
         raise ValueError(f"lists {name}, which the sandbox sets itself; use another name")
     return name
@@ -174,6 +176,10 @@ class Section(Struct, frozen=True, kw_only=True):
 
 
 class GitHubConfig(Section, frozen=True):
+    refused: ClassVar = {
+        "webhook_secret": f"is not a key; save it as secrets/{WEBHOOK_SECRET} beside this file"
+    }
+
     user_login: Annotated[str, _login]
     repo: Annotated[str, repo_name]
     bot_app_id: Annotated[int, _positive]
@@ -183,6 +189,7 @@ class GitHubConfig(Section, frozen=True):
     poll_seconds: Annotated[float, _seconds] = 1
     pace: bool = True
     settle_seconds: Annotated[float, _within(1, 30)] = 10
+    webhook_port: Annotated[int, _within(1, 65_535)] | None = None
 
 
 class AgentConfig(Section, frozen=True):

@@ -21,6 +21,7 @@ GITHUB_TOKEN_NAMES = (
     "GH_ENTERPRISE_TOKEN",
     "GITHUB_ENTERPRISE_TOKEN",
 )
+WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
 
 _GET_A_KEY = "use the .pem file from “Generate a private key” on the App's settings page"
 
@@ -56,6 +57,18 @@ def read_secret(name: str, folder: Path, spaces: bool = False) -> str | None:
     if not re.fullmatch("[ -~]*" if spaces else "[!-~]*", value):
         raise ValueError(f"{name} should be the secret alone, on one line of plain UTF-8 text")
     return value or None
+
+
+def webhook_secret(folder: Path) -> str:
+    """Raises ValueError with what is wrong."""
+    value = read_secret(WEBHOOK_SECRET, folder, spaces=True)
+    if value is None:
+        raise ValueError(
+            f"it needs the webhook's secret; save that as secrets/{WEBHOOK_SECRET} beside this file"
+        )
+    if len(value) < MIN_SECRET_CHARACTERS:
+        raise ValueError(f"{WEBHOOK_SECRET} is too easy to guess; make one with `openssl rand -hex 32`")
+    return value
 
 
 def agent_secret(name: str, folder: Path) -> str | None:

@@ -11,7 +11,13 @@ from urllib.parse import unquote
 from cryptography.hazmat.primitives import serialization
 
 from nexus.config.load import Setup
-from nexus.config.secrets import GITHUB_TOKEN_NAMES, MODEL_KEY_NAMES, agent_secret, read_secret
+from nexus.config.secrets import (
+    GITHUB_TOKEN_NAMES,
+    MODEL_KEY_NAMES,
+    WEBHOOK_SECRET,
+    agent_secret,
+    read_secret,
+)
 from nexus.policy.redaction import SHAPES, Rule, exactly, secret_rules
 
 _VALUES_KEPT = 2  # under each name: the one before may still be about
@@ -61,7 +67,7 @@ class Vault:
 
     def _values(self) -> Iterator[tuple[str, str]]:
         folder = self._setup.secrets_folder
-        names = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES}
+        names = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, WEBHOOK_SECRET}
         names.update(name for agent in self._setup.config.agents.values() for name in agent.secrets)
         with suppress(OSError):
             names.update(path.name for path in folder.iterdir() if path.is_file())

@@ -42,5 +42,5 @@ async def find_repos(client: Client, pattern: str) -> tuple[int, list[Repository
         return None
     with ignoring_gone():
         found = await client.get(AS_APP, f"/repos/{pattern}/installation", Installation)
-        return found.id, [await client.get(found.id, f"/repos/{pattern}", Repository)]
+        return found.id, [await client.get_again(found.id, f"/repos/{pattern}", Repository)]
     return None

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 import anyio
 import jwt
@@ -28,10 +29,15 @@ class Clock:
         return time.time() + self._offset
 
     def observe(self, date: str | None) -> None:
-        with suppress(TypeError, ValueError):
-            stated = parsedate_to_datetime(date or "").timestamp()
-            if abs(stated - self.now()) > _CLOCK_TOLERANCE_SECONDS:
-                self._offset = stated - time.time()
+        if date and (stated := _parsed(date)) and abs(stated - self.now()) > _CLOCK_TOLERANCE_SECONDS:
+            self._offset = stated - time.time()
+
+
+@lru_cache(maxsize=1)
+def _parsed(date: str) -> float | None:
+    with suppress(TypeError, ValueError):
+        return parsedate_to_datetime(date).timestamp()
+    return None
 
 
 def sign(app_id: int, key: RSAPrivateKey, now: float) -> str:

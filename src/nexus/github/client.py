@@ -1,8 +1,10 @@
 """Authenticated requests: tokens, the rate gate, redirects and ETags."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
-from typing import Any, TypeVar
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
 from urllib.parse import urljoin
 
 import anyio
@@ -22,7 +24,7 @@ T = TypeVar("T")
 
 AS_APP = None  # in place of an installation: sign as the App itself
 READ_SECONDS = 15  # GitHub gives up on a request after 10
-_REQUESTS_AT_ONCE = 10  # httpx's pool slows down beyond this
+_REQUESTS_AT_ONCE = 40  # GitHub allows 100
 _POSTS_AT_ONCE = 6  # so that hung writes leave room for the poll that brings a stop
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
@@ -37,6 +39,25 @@ _HEADERS = {
 SetAside = Callable[[str, str, bytes], Awaitable[None]]
 
 
+class Pacer(Protocol):
+    async def before(self, is_poll: bool) -> None: ...
+
+    def after(self, response: Response) -> None: ...
+
+
+_pacer: ContextVar[Pacer | None] = ContextVar("pacer", default=None)
+
+
+@contextmanager
+def paced_by(pacer: Pacer | None) -> Iterator[None]:
+    """For every request of this task, and of those that it starts."""
+    before = _pacer.set(pacer)
+    try:
+        yield
+    finally:
+        _pacer.reset(before)
+
+
 class _GraphQLReply(Struct):
     data: Raw = Raw(b"null")
 
@@ -48,6 +69,7 @@ class _Call(Struct, frozen=True):
     body: bytes | None
     etag: str | None
     limits: tuple[Limit, ...]  # its quota first
+    is_poll: bool
 
 
 class Client:
@@ -75,17 +97,19 @@ class Client:
         self._room = anyio.Semaphore(_REQUESTS_AT_ONCE, fast_acquire=True)
         self._room_to_post = anyio.Semaphore(_POSTS_AT_ONCE, fast_acquire=True)
         self._failures = 0
-        self._kept: dict[str, tuple[str | None, Any]] = {}
+        self._kept: dict[str, tuple[str | None, Any, float]] = {}
 
     async def get(self, installation: int | None, path: str, shape: type[T]) -> T:
         return payloads.decode((await self.request(installation, "GET", path)).body, shape)
 
-    async def get_again(self, installation: int, path: str, shape: type[T]) -> T:
+    async def get_again(self, installation: int, path: str, shape: type[T], max_age: float = 0) -> T:
         """For what is asked often: while it is unchanged, asking costs no quota."""
-        etag, value = self._kept.get(path, (None, None))
-        response = await self.request(installation, "GET", path, etag=etag)
-        found: T = value if response.status == 304 else payloads.decode(response.body, shape)
-        self._kept[path] = response.headers.get("etag"), found
+        found: T
+        etag, found, read_at = self._kept.get(path, (None, None, -math.inf))
+        if (now := anyio.current_time()) >= read_at + max_age:
+            response = await self.request(installation, "GET", path, etag=etag)
+            found = found if response.status == 304 else payloads.decode(response.body, shape)
+            self._kept[path] = response.headers.get("etag", etag), found, now
         return found
 
     async def graphql(
@@ -108,12 +132,15 @@ class Client:
         body: object = None,
         etag: str | None = None,
         writes: bool = False,
+        is_poll: bool = False,
     ) -> Response:
         """Raises a `GitHubError` for anything but success or 304. A 401 is retried once, signed anew."""
         url = self.endpoints.rest + path if path.startswith("/") else path
         limits: tuple[Limit, ...] = ("GraphQL" if url == self.endpoints.graphql else "REST", "secondary")
         encoded = None if body is None else msgspec.json.encode(body)
-        call = _Call(installation, method, url, encoded, etag, (*limits, "content") if writes else limits)
+        call = _Call(
+            installation, method, url, encoded, etag, (*limits, "content") if writes else limits, is_poll
+        )
         try:
             return await self._attempt(call)
         except Unauthorized:
@@ -135,11 +162,15 @@ class Client:
         installation, quota = call.installation, call.limits[0]
         self.tokens.check_standing()
         self.gate.check(installation, call.limits)
+        if pacer := _pacer.get():
+            await pacer.before(call.is_poll)
         token = None if installation is None else await self.tokens.get(installation)
         response = await self._follow(
             call, token.value if token else sign(self._app_id, self._key, self.clock.now())
         )
         self.clock.observe(response.headers.get("date"))
+        if pacer:
+            pacer.after(response)
         now = self.clock.now()
         error = decipher(response.status, response.headers, response.body, now, quota)
         if isinstance(error, Broken):

@@ -9,6 +9,8 @@ from typing import Literal
 import anyio
 import msgspec
 
+from nexus.policy.polling import Quota
+
 _SECONDARY_WAIT_SECONDS = 60
 LONGEST_WAIT_SECONDS = 3700
 _CONTENT_LIMIT = re.compile("content creation|submitted too quickly", re.I)
@@ -135,10 +137,18 @@ def decipher(
     return Refused(status, message)
 
 
+def quota_of(headers: Mapping[str, str]) -> Quota | None:
+    """Enterprise Server states none."""
+    with suppress(KeyError, ValueError):
+        stated = Quota(*(int(headers[f"x-ratelimit-{name}"]) for name in ("limit", "remaining", "reset")))
+        return stated if stated.limit > 0 else None
+    return None
+
+
 def quota_spent(headers: Mapping[str, str], now: float, quota: Limit) -> RateLimited | None:
     """Any response can say that the next request would be one too many."""
-    with suppress(KeyError, ValueError):
-        if headers["x-ratelimit-remaining"] == "0":
+    if headers.get("x-ratelimit-remaining") == "0":
+        with suppress(KeyError, ValueError):
             return RateLimited(int(headers["x-ratelimit-reset"]) - now + 1, quota)
     return None
 

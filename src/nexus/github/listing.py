@@ -1,6 +1,6 @@
 """Paged lists."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from nexus.github import payloads
 from nexus.github.client import Client
-from nexus.github.errors import Unreadable
 from nexus.github.payloads import Dated, seconds
 from nexus.net.client import Response
 
@@ -16,6 +15,7 @@ T = TypeVar("T")
 D = TypeVar("D", bound=Dated)
 
 PAGE_SIZE = 100
+_HEAD_SIZE = 30  # GitHub builds the whole page even to answer 304
 
 
 def since_filter(second: int) -> str:
@@ -35,7 +35,7 @@ class Listing(Generic[T]):
     def __init__(self, client: Client, installation: int | None, path: str, shape: type[T]) -> None:
         self._client = client
         self._installation = installation
-        self._path = f"{path}{'&' if '?' in path else '?'}per_page={PAGE_SIZE}"
+        self._path = f"{path}{'&' if '?' in path else '?'}per_page="
         self._shape = shape
         self._first: Page[T] | None = None
 
@@ -43,7 +43,7 @@ class Listing(Generic[T]):
         # A full last page stays the same, and so answers 304, when a page is added after it.
         if self._first and self._first.is_full and self._first.next_url is None:
             self._first = None
-        await self._refresh(self._path)
+        await self._refresh(f"{self._path}{PAGE_SIZE}")
         page = self._first
         while page:
             yield page.items
@@ -52,9 +52,9 @@ class Listing(Generic[T]):
     async def all(self) -> list[T]:
         return [item async for items in self.pages() for item in items]
 
-    async def _refresh(self, url: str) -> bool:
+    async def _refresh(self, url: str, is_poll: bool = False) -> bool:
         etag = self._first.etag if self._first else None
-        response = await self._client.request(self._installation, "GET", url, etag=etag)
+        response = await self._client.request(self._installation, "GET", url, etag=etag, is_poll=is_poll)
         if response.status != 304:
             self._first = await self._read(response)
         return response.status != 304
@@ -63,49 +63,51 @@ class Listing(Generic[T]):
         return await self._read(await self._client.request(self._installation, "GET", url))
 
     async def _read(self, response: Response) -> Page[T]:
-        raw_items = payloads.split_page(response.body, self._shape)
-        items = []
-        for raw in raw_items:
-            try:
-                items.append(payloads.decode(raw, self._shape))
-            except Unreadable as error:
-                await self._client.set_aside(self._path.partition("?")[0], str(error), bytes(raw))
-        return Page(items, response.next_url, response.headers.get("etag"), len(raw_items) == PAGE_SIZE)
+        items, spoilt = payloads.decode_page(response.body, self._shape)
+        for raw, cause in spoilt:
+            await self._client.set_aside(self._path.partition("?")[0], cause, raw)
+        is_full = len(items) + len(spoilt) == PAGE_SIZE
+        return Page(items, response.next_url, response.headers.get("etag"), is_full)
 
 
 class Feed(Listing[D]):
     """A list read by time of update. The cut-off that it is given must never move back."""
 
-    async def refresh(self, cut_off: int) -> bool:
+    async def refresh(self, cut_off: int, is_poll: bool = False) -> bool:
         """Say whether it changed. Oldest-first would hide new items behind an unchanged first page."""
-        changed = await self._refresh(f"{self._path}&sort=updated&direction=desc")
+        changed = await self._refresh(f"{self._path}{_HEAD_SIZE}&sort=updated&direction=desc", is_poll)
         assert self._first
-        recent = [item for item in self._first.items if seconds(item.updated_at) >= cut_off]
-        if len(recent) < len(self._first.items):
+        if len(recent := _from_on(cut_off, self._first.items)) < len(self._first.items):
             self._first = Page(recent, None, self._first.etag)
         return changed
 
-    async def since(self, cut_off: int, wanted: Callable[[D], bool] | None = None) -> list[D]:
-        """As last refreshed, if one page reaches back that far.
+    async def since(self, cut_off: int, surely_read: int) -> AsyncIterator[list[D]]:
+        """The first page as last refreshed, and what lies behind it back to `surely_read`. Items may repeat.
 
-        Otherwise it walks forward by time, not by page number: a deletion or a stale read would shift
-        the pages and skip an item, and GitHub serves only so many pages.
+        That is walked forward by time, not by page number: a deletion or a stale read would shift the
+        pages and skip an item, and GitHub serves only so many pages.
         """
         assert self._first
-        if self._first.next_url is None:
-            return list(filter(wanted, self._first.items))
-        found: dict[int, D] = {}
-        start = cut_off
+        first, start = self._first, max(cut_off, surely_read)
+        yield first.items
+        if first.next_url is None or len(_from_on(start, first.items)) < len(first.items):
+            return
         page = await self._from(start)
         while True:
-            recent = (item for item in page.items if seconds(item.updated_at) >= cut_off)
-            found |= {item.id: item for item in filter(wanted, recent)}
+            yield _from_on(cut_off, page.items)
             if page.next_url is None:
-                return list(found.values())
-            reached = max((seconds(item.updated_at) for item in page.items), default=start)
+                return
+            reached = seconds(max(item.updated_at for item in page.items)) if page.items else start
             page = await (self._from(reached) if reached > start else self._get(page.next_url))
             start = max(start, reached)
 
     async def _from(self, second: int) -> Page[D]:
         # A second early, since GitHub does not say whether `since` includes its own.
-        return await self._get(f"{self._path}&sort=updated&direction=asc&{since_filter(second - 1)}")
+        return await self._get(
+            f"{self._path}{PAGE_SIZE}&sort=updated&direction=asc&{since_filter(second - 1)}"
+        )
+
+
+def _from_on(second: int, items: list[D]) -> list[D]:
+    moment = datetime.fromtimestamp(second, UTC)
+    return [item for item in items if item.updated_at >= moment]

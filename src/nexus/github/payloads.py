@@ -1,6 +1,7 @@
 """The parts of GitHub's REST bodies that nexus reads."""
 
 import json
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
@@ -54,6 +55,7 @@ class Repository(Struct):
     full_name: str
     private: bool
     default_branch: str
+    node_id: str | None = None
     fork: bool | None = None
     owner: User | None = None
     parent: _Upstream | None = None
@@ -153,17 +155,22 @@ def decode(body: bytes | Raw, shape: type[T]) -> T:
         raise Unreadable(f"GitHub sent a {shape.__name__} that cannot be read: {error}") from None
 
 
-def split_page(body: bytes, shape: type) -> list[Raw]:
-    """A page's items, still undecoded, so that a bad one cannot spoil the rest."""
+def decode_page(body: bytes, shape: type[T]) -> tuple[list[T], list[tuple[bytes, str]]]:
+    """A page's items, and each that cannot be read with the cause."""
     try:
         if shape is Repository:
             body = bytes(decode(body, _Repositories).repositories)
-        try:
-            return msgspec.json.decode(body, type=list[Raw])
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
-            # One broken escape makes msgspec reject the page; the standard parser gets past it.
-            return [Raw(json.dumps(item)) for item in json.loads(body)]
-    except (Unreadable, ValueError, TypeError, RecursionError, msgspec.DecodeError) as error:
+        with suppress(Unreadable):
+            return decode(body, list[shape]), []  # type: ignore[valid-type]
+        # One broken escape makes msgspec reject the page; the standard parser gets past it.
+        listed = msgspec.convert(json.loads(body.decode(errors="surrogateescape")), list[Any])
+        raw_items = [json.dumps(item).encode() for item in listed]
+    except (Unreadable, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise Broken(f"GitHub sent a page that cannot be read: {error}") from None
+    items, spoilt = [], []
+    for raw in raw_items:
+        try:
+            items.append(decode(raw, shape))
+        except Unreadable as error:
+            spoilt.append((raw, str(error)))
+    return items, spoilt

@@ -18,12 +18,12 @@ class RepoReader:
         self._client = client
         self._repo = repo
 
-    async def repository(self) -> Repository:
+    async def repository(self, max_age: float = 0) -> Repository:
         """Under the name that it has now, even if another repo has taken the old one."""
         for path in (f"/repos/{self._repo.name}", f"/repositories/{self._repo.id}"):
             try:
                 with ignoring_gone():
-                    found = await self._client.get_again(self._repo.installation, path, Repository)
+                    found = await self._client.get_again(self._repo.installation, path, Repository, max_age)
                     if found.id == self._repo.id:
                         return found
             except Unreadable as error:

@@ -8,11 +8,15 @@ import h11
 from anyio.abc import SocketListener, SocketStream
 from msgspec import Struct
 
-MAX_BODY_BYTES = 32 * 2**20
-_MAX_BUFFERED_BYTES = 3 * MAX_BODY_BYTES  # over all of one server's connections
 _MAX_CONNECTIONS = 128
-_REQUEST_SECONDS = 120
+_LINGER_SECONDS = 2
 _PEER_GONE = (anyio.BrokenResourceError, anyio.EndOfStream, ConnectionError, TimeoutError)
+
+
+class Bounds(Struct, frozen=True):
+    body_bytes: int
+    buffered_bytes: int  # over all of one server's connections
+    seconds: float  # in which a request must have arrived whole
 
 
 class Request(Struct, frozen=True):
@@ -40,7 +44,8 @@ class _Buffered(Struct):
 class Exchange:
     """One connection, from which requests are read and on which they are answered."""
 
-    def __init__(self, stream: SocketStream, buffered: _Buffered) -> None:
+    def __init__(self, stream: SocketStream, buffered: _Buffered, bounds: Bounds) -> None:
+        self._bounds = bounds
         self._stream = stream
         self._buffered = buffered
         self._body_size = 0
@@ -85,19 +90,28 @@ class Exchange:
                     self._http.start_next_cycle()
             except h11.RemoteProtocolError as error:
                 await self.reply(error.error_status_hint, str(error).encode(), "text/plain")
+                await self._linger()
             finally:
                 self._forget_body()
+
+    async def _linger(self) -> None:
+        """Closing on a client that is still sending would reset the connection before it reads why."""
+        with suppress(OSError), anyio.move_on_after(_LINGER_SECONDS):
+            await self._stream.send_eof()
+            async for _ in self._stream:
+                pass
 
     def _forget_body(self) -> None:
         self._buffered.size -= self._body_size
         self._body_size = 0
 
     async def _receive(self) -> Request | None:
-        with anyio.fail_after(_REQUEST_SECONDS):
+        with anyio.fail_after(self._bounds.seconds):
             head = await self._next_event()
             if not isinstance(head, h11.Request):
                 return None
             self._is_head = head.method == b"HEAD"
+            self._check_size(int(dict(head.headers).get(b"content-length", 0)))
             if self._http.they_are_waiting_for_100_continue:
                 await self._send(h11.InformationalResponse(status_code=100, headers=[]))
             body = bytearray()
@@ -105,14 +119,17 @@ class Exchange:
                 body += event.data
                 self._body_size += len(event.data)
                 self._buffered.size += len(event.data)
-                if self._buffered.size > _MAX_BUFFERED_BYTES:
+                if self._buffered.size > self._bounds.buffered_bytes:
                     raise h11.RemoteProtocolError("too many large requests at once", 429)
-                if len(body) > MAX_BODY_BYTES:
-                    raise h11.RemoteProtocolError(f"the body is over {MAX_BODY_BYTES} bytes", 413)
+                self._check_size(len(body))
         headers: dict[str, str] = {}
         for name, value in ((name.decode(), value.decode("latin-1")) for name, value in head.headers):
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         return Request(head.method.decode(), head.target.decode(), headers, bytes(body))
+
+    def _check_size(self, size: int) -> None:
+        if size > self._bounds.body_bytes:
+            raise h11.RemoteProtocolError(f"the body is over {self._bounds.body_bytes} bytes", 413)
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -126,13 +143,13 @@ class Exchange:
 Handler = Callable[[Request, Exchange], Awaitable[None]]
 
 
-async def serve_http(listener: SocketListener, handler: Handler) -> None:
+async def serve_http(listener: SocketListener, handler: Handler, bounds: Bounds) -> None:
     """Serve until cancelled. Connections beyond the limit wait in the backlog."""
     room, buffered = anyio.Semaphore(_MAX_CONNECTIONS), _Buffered()
 
     async def serve(stream: SocketStream) -> None:
         async with stream:
-            await Exchange(stream, buffered).serve(handler)
+            await Exchange(stream, buffered, bounds).serve(handler)
         room.release()
 
     async with anyio.create_task_group() as connections:

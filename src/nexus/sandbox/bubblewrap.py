@@ -16,7 +16,7 @@ import anyio
 from anyio.abc import SocketListener
 from msgspec import Struct
 
-from nexus.net.server import Handler, serve_http
+from nexus.net.server import Bounds, Handler, serve_http
 from nexus.sandbox import mounts
 from nexus.sandbox.process import IF_DAEMON_LIVES, MAX_OUTPUT_BYTES, Child, Finished, spawn
 from nexus.supervision import background
@@ -28,6 +28,7 @@ PROGRAMS = "/nexus/bin"
 GATEWAY_PORT = 17170  # on the sandbox's own loopback, so every worker can have the same one
 GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
 
+_GATEWAY_BOUNDS = Bounds(body_bytes=32 * 2**20, buffered_bytes=96 * 2**20, seconds=120)
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--hostname", "localhost"),
@@ -95,7 +96,7 @@ class Sandbox:
             async with spawn(argv, env, pass_fds=[theirs.fileno()]) as child:
                 theirs.close()
                 async with await _receive_listener(ours, child) as listener, background() as tasks:
-                    tasks.start_soon(serve_http, listener, gateway)
+                    tasks.start_soon(serve_http, listener, gateway, _GATEWAY_BOUNDS)
                     try:
                         yield child
                     finally:

@@ -14,7 +14,7 @@ from nexus.policy.pacing import Allowance
 from nexus.sandbox.bubblewrap import GATEWAY, GATEWAY_PORT
 from nexus.sandbox.mcp import Record, Tool, serve_mcp
 from nexus.sandbox.proxy import Proxy, destination
-from nexus.sandbox.relay import TARGETS, Upstream, refuse, relay
+from nexus.sandbox.relay import TARGETS, Hold, Upstream, refuse, relay
 
 _ITSELF = Place("127.0.0.1", GATEWAY_PORT)
 _OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -24,6 +24,7 @@ class Gateway(Struct, frozen=True):
     tools: Sequence[Tool]
     proxy: Proxy
     in_turn: Callable[[], bool]
+    clone_is_fresh: Hold
     record_refusal: Record
     model: Upstream | None = None
     calls: Allowance = field(default_factory=lambda: Allowance(at_once=300, a_second=10))
@@ -62,7 +63,7 @@ class Gateway(Struct, frozen=True):
             raise Refusal(404, "the gateway serves only its tools, model calls and allowed hosts")
         else:
             self._need_turn()
-            await relay(self.model, request, exchange)
+            await relay(self.model, request, exchange, self.clone_is_fresh)
 
     def _need_turn(self) -> None:
         if not self.in_turn():

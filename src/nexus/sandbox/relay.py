@@ -1,6 +1,6 @@
 """Pass a worker's model calls to their one upstream, adding the key that the worker never holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
@@ -25,6 +25,9 @@ _RETURNED = ("content-type", "retry-after", "request-id", "x-should-retry", "ant
 # Entered before the call, it says whether that may go ahead. Left after it, it books the tally.
 Meter = Callable[[Tally], AbstractAsyncContextManager[bool]]
 
+# Returns once the agent may hear from the model, and so begin to act.
+Hold = Callable[[], Awaitable[None]]
+
 
 class Upstream(Struct, frozen=True):
     http: HttpClient
@@ -38,7 +41,7 @@ class Upstream(Struct, frozen=True):
         return f"Upstream({self.url})"
 
 
-async def relay(upstream: Upstream, request: Request, exchange: Exchange) -> None:
+async def relay(upstream: Upstream, request: Request, exchange: Exchange, may_answer: Hold) -> None:
     try:
         call = msgspec.json.decode(request.body, type=dict[str, Any])
         # What is sent is what was checked, even if the provider would read a doubled key otherwise.
@@ -54,7 +57,7 @@ async def relay(upstream: Upstream, request: Request, exchange: Exchange) -> Non
             await refuse(exchange, 402, "the budget is spent")
             return
         try:
-            await _forward(upstream, request, exchange, tally)
+            await _forward(upstream, request, exchange, tally, may_answer)
         except NetworkError as error:
             # Once the answer has begun, only a dropped connection can say that it is incomplete.
             if not exchange.started:
@@ -67,11 +70,14 @@ async def relay(upstream: Upstream, request: Request, exchange: Exchange) -> Non
     await exchange.finish()
 
 
-async def _forward(upstream: Upstream, request: Request, exchange: Exchange, tally: Tally) -> None:
+async def _forward(
+    upstream: Upstream, request: Request, exchange: Exchange, tally: Tally, may_answer: Hold
+) -> None:
     headers = {**_only(request.headers, _SENT), "content-type": "application/json", **upstream.credential}
     upstream.on_traffic()
     async with upstream.http.stream(upstream.url + request.target, headers, request.body) as response:
         tally.begin(response.status, response.headers.get("content-type", ""))
+        await may_answer()
         await exchange.start(response.status, _only(response.headers, _RETURNED))
         async for chunk in response.chunks:
             upstream.on_traffic()
@@ -85,4 +91,5 @@ async def refuse(exchange: Exchange, status: int, message: str) -> None:
 
 
 def _only(headers: Mapping[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if name.startswith(prefixes) and value.isascii()}
+    wanted = (name for name in headers if name.startswith(prefixes))
+    return {name: headers[name] for name in wanted if headers[name].isascii() and headers[name].isprintable()}

@@ -107,7 +107,7 @@ class Bodies:
             **_all("description homepage language license mirror_url", None),
             **_LONG_AGO,
             "id": repo.id,
-            "node_id": f"R_{repo.id}",
+            "node_id": repo.node_id,
             "name": repo.name,
             "full_name": repo.full_name,
             "owner": self.user(repo.owner),

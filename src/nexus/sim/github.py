@@ -4,7 +4,7 @@ import base64
 import re
 import secrets
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import formatdate
 from hashlib import sha256
 
@@ -34,7 +34,8 @@ class GitHub(Server):
         super().__init__()
         self.world = world
         self.token_seconds = 3600
-        self.hourly_quota = 5000
+        self.hourly_quota = 5000  # the least that an installation has
+        self.spent: Counter[str] = Counter()  # of each quota, over all installations and hours
         self.tokens: dict[str, Grant] = {}
         self._app_key = app_key
         self._enterprise = enterprise
@@ -80,10 +81,13 @@ class GitHub(Server):
             reply = Reply.of({"errors": [exceeded]}) if is_graphql else Reply.of(exceeded, 403)
         elif is_graphql:
             asked = request.json()
-            reply = Reply.of(graph.execute(self.world, installation, asked["query"], asked.get("variables")))
+            answer, fetches = graph.execute(self.world, installation, asked["query"], asked.get("variables"))
+            reply = replace(Reply.of(answer), fetches=fetches)
         else:
             reply = _conditional(request, self._as_installation(request, path, installation))
-        self._used[bucket] = min(self.hourly_quota, self._used[bucket] + (reply.status != 304))
+        cost = 0 if reply.status == 304 else max(1, round(reply.fetches / 100))
+        self.spent[bucket[1]] += cost
+        self._used[bucket] = min(self.hourly_quota, self._used[bucket] + cost)
         if not self._enterprise:
             used = self._used[bucket]
             quota = {"limit": self.hourly_quota, "remaining": self.hourly_quota - used, "used": used}

@@ -1,15 +1,16 @@
 """The stand-in's GraphQL: real parsing, validation and execution, over a part of GitHub's schema."""
 
+import re
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.resources import files
 from typing import Any
 
 from graphql import DocumentNode, GraphQLError, build_schema, execute_sync, parse, validate
 
 from nexus.sim.bodies import REACTIONS, Json, iso
-from nexus.sim.world import Account, Installation, Post, World
+from nexus.sim.world import Account, Installation, Post, Repo, World
 
 SCHEMA = build_schema(files("nexus.sim").joinpath("schema.graphql").read_text())
 _CONTENTS = {{"+1": "THUMBS_UP", "-1": "THUMBS_DOWN"}.get(name, name.upper()): name for name in REACTIONS}
@@ -28,7 +29,15 @@ def _checked(query: str) -> DocumentNode:
     return document
 
 
-def execute(world: World, installation: Installation, query: str, variables: Json | None) -> Json:
+def execute(world: World, installation: Installation, query: str, variables: Json | None) -> tuple[Json, int]:
+    """The answer, and how many connections were read for it."""
+    fetches = 0
+
+    def count_fetches(resolve: Callable[..., Any], *given: Any, **arguments: Any) -> Any:
+        nonlocal fetches
+        fetches += bool(arguments.keys() & {"first", "last"})
+        return resolve(*given, **arguments)
+
     def find(node_id: str, lag: float = 0) -> Post:
         post = world.nodes.get(node_id)
         is_there = post and post.is_visible and post.born <= time.monotonic() - lag
@@ -37,6 +46,9 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
         return post
 
     def node_or_error(node_id: str) -> Json | GraphQLError:
+        repo = world.repos.get(int(node_id[2:])) if re.fullmatch(r"R_\d+", node_id) else None
+        if repo and repo.installation is installation:
+            return _repository(world, repo)
         try:
             return _node(find(node_id, world.lag()))
         except GraphQLError as error:
@@ -54,12 +66,11 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
     try:
         document = _checked(query)
     except GraphQLError as error:
-        return {"errors": [{"message": error.message}]}
-    result = execute_sync(
-        SCHEMA, document, {"nodes": nodes, "addReaction": add_reaction}, variable_values=variables
-    )
+        return {"errors": [{"message": error.message}]}, 0
+    root = {"nodes": nodes, "addReaction": add_reaction}
+    result = execute_sync(SCHEMA, document, root, variable_values=variables, middleware=[count_fetches])
     errors = [{"message": e.message, "path": e.path, **(e.extensions or {})} for e in result.errors or ()]
-    return {"data": result.data, **({"errors": errors} if errors else {})}
+    return {"data": result.data, **({"errors": errors} if errors else {})}, fetches
 
 
 def _actor(account: Account | None) -> Json | None:
@@ -80,6 +91,24 @@ def _connection(items: list[Any]) -> Callable[..., Json]:
         return {"totalCount": len(items), "nodes": items[:first] if first else items[-last:]}
 
     return resolve
+
+
+def _repository(world: World, repo: Repo) -> Json:
+    horizon = time.monotonic() - world.lag()
+
+    def by_update(kind: str, info: object, first: int, orderBy: Json) -> Json:
+        threads = [t for t in repo.threads.values() if t.kind == kind and t.node_id in world.nodes]
+        times = sorted(
+            (t.updated_at for t in threads if t.born <= horizon), reverse=orderBy["direction"] == "DESC"
+        )
+        return _connection([{"updatedAt": iso(at)} for at in times[:_MAX_PAGE]])(info, first)
+
+    return {
+        "__typename": "Repository",
+        "id": repo.node_id,
+        "issues": partial(by_update, "Issue"),
+        "pullRequests": partial(by_update, "PullRequest"),
+    }
 
 
 def _node(post: Post) -> Json:

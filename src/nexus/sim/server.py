@@ -37,6 +37,7 @@ class Reply:
     status: int
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+    fetches: int = 0  # the connections that a GraphQL query read, by which GitHub prices it
 
     @classmethod
     def of(cls, value: object, status: int = 200) -> Self:

@@ -52,6 +52,10 @@ class Repo:
     def full_name(self) -> str:
         return f"{self.owner.login}/{self.name}"
 
+    @property
+    def node_id(self) -> str:
+        return f"R_{self.id}"
+
 
 @dataclass
 class Edit:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from nexus.messages import DirectiveChanged
+from nexus.messages import DirectiveChanged, TurnsChanged
 from nexus.model import Comment, Directive, Reaction, Request, Thread, Worker
 from nexus.store import outbox, repos
 from nexus.store.database import Transaction, to_json
@@ -139,6 +139,7 @@ def assign(tx: Transaction, directive: Directive, worker: str) -> None:
 def start(tx: Transaction, directive: Directive) -> None:
     tx.rows("UPDATE directives SET state = 'running', hold = NULL WHERE id = ?", directive.id)
     tx.audit("dispatcher", "dispatch", directive=directive.id, worker=directive.worker)
+    tx.announce(TurnsChanged())
 
 
 def hold(tx: Transaction, directive: Directive, waits_for: str) -> None:
@@ -185,6 +186,7 @@ def put_back(tx: Transaction, directive: Directive, cause: str) -> None:
     if _update(tx, directive, "state = 'waiting'"):
         tx.audit(directive.worker, "put-back", directive=directive.id, cause=cause)
         tx.announce(DirectiveChanged(directive.id))
+        tx.announce(TurnsChanged())
 
 
 # A directive closes once: whichever of these comes second does nothing.
@@ -232,4 +234,5 @@ def _close(tx: Transaction, directive: Directive, state: str) -> bool:
     sql = f"UPDATE directives SET state = ?, answer = NULL WHERE id = ? AND {_OPEN} RETURNING 1"
     if closed := bool(tx.rows(sql, state, directive.id)):
         tx.announce(DirectiveChanged(directive.id))
+        tx.announce(TurnsChanged())
     return closed

@@ -1,15 +1,19 @@
 """Which repos are watched, since when, and how far each has been read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from sqlite3 import Row
 
 from nexus.model import Repo, Thread
 from nexus.store.database import Transaction
 
+Found = tuple[int, str, str | None]  # id, name and node id
+
 
 def _repo(row: Row) -> Repo:
-    since = row["watched_since"] or 0
-    return Repo(row["id"], row["name"], row["installation"], bool(row["is_control"]), since, row["cursor"])
+    progress = row["watched_since"] or 0, row["cursor"], row["read_at"]
+    return Repo(
+        row["id"], row["name"], row["installation"], bool(row["is_control"]), *progress, row["node_id"]
+    )
 
 
 def get(tx: Transaction, repo_id: int) -> Repo:
@@ -42,31 +46,42 @@ def watched(tx: Transaction) -> list[Repo]:
     return [_repo(row) for row in tx.rows(sql)]
 
 
+def last_used(tx: Transaction, count: int) -> list[int]:
+    sql = """SELECT id FROM repos WHERE watched_since IS NOT NULL AND last_directive AND NOT is_control
+        ORDER BY last_directive DESC LIMIT ?"""
+    return [row["id"] for row in tx.rows(sql, count)]
+
+
+def note_read(tx: Transaction, repo_id: int, at: int) -> None:
+    tx.rows("UPDATE repos SET read_at = ?1 WHERE id = ?2 AND read_at != ?1", at, repo_id)
+
+
 def is_watched(tx: Transaction, repo_id: int) -> bool:
     return tx.value("SELECT watched_since FROM repos WHERE id = ?", repo_id) is not None
 
 
 def named(tx: Transaction, name: str) -> Repo | None:
-    return next((repo for repo in watched(tx) if repo.name.lower() == name.lower()), None)
+    sql = "SELECT * FROM repos WHERE watched_since IS NOT NULL AND lower(name) = ? ORDER BY is_control DESC"
+    return next(map(_repo, tx.rows(sql, name.lower())), None)
 
 
 def control(tx: Transaction) -> Repo:
     return _repo(tx.rows("SELECT * FROM repos WHERE is_control")[0])
 
 
-def cover(tx: Transaction, pattern: str, since: int, installation: int, names: Mapping[int, str]) -> None:
+def cover(tx: Transaction, pattern: str, since: int, installation: int, found: Iterable[Found]) -> None:
     """Note the repos that `pattern` covers now. `since` counts only for a pattern that is new."""
     tx.rows("INSERT OR IGNORE INTO watches VALUES (?, ?)", pattern, since)
     since = tx.value("SELECT since FROM watches WHERE pattern = ?", pattern)
     tx.rows("DELETE FROM coverage WHERE pattern = ?", pattern)
-    for repo_id, name in names.items():
+    for repo_id, name, node_id in found:
         if not is_watched(tx, repo_id):
             tx.audit("poller", "watch", repo=name, since=since)
         tx.rows(
-            """INSERT INTO repos (id, name, installation, is_control, watched_since)
-            VALUES (?1, ?2, ?3, 0, ?4) ON CONFLICT DO UPDATE
-            SET name = ?2, installation = ?3, watched_since = coalesce(watched_since, ?4)""",
-            *(repo_id, name, installation, since),
+            """INSERT INTO repos (id, name, installation, is_control, watched_since, node_id)
+            VALUES (?1, ?2, ?3, 0, ?4, ?5) ON CONFLICT DO UPDATE
+            SET name = ?2, installation = ?3, watched_since = coalesce(watched_since, ?4), node_id = ?5""",
+            *(repo_id, name, installation, since, node_id),
         )
         tx.rows("INSERT INTO coverage VALUES (?, ?)", pattern, repo_id)
 

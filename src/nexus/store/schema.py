@@ -207,6 +207,11 @@ MIGRATIONS = (
         WHERE (old.id, old.name) NOT IN (SELECT repo_id, name FROM former_names);
     END;
     """,
+    """
+    ALTER TABLE repos ADD COLUMN node_id TEXT;
+    ALTER TABLE repos ADD COLUMN read_at INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX coverage_by_repo ON coverage (repo_id);
+    """,
 )
 
 

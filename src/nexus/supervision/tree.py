@@ -20,12 +20,18 @@ class _Entry(Flags, frozen=True, forbid_unknown_fields=True):
     significant: bool = False
 
 
-def load_tree(declaration: str, actors: Mapping[str, Callable[[], Actor]], observer: Observer) -> Supervisor:
-    """The root supervisor. Every supervisor and actor must have exactly one place below it."""
+def load_tree(
+    declaration: str, actors: Mapping[str, Callable[[], Actor] | None], observer: Observer
+) -> Supervisor:
+    """The root supervisor. Every supervisor and actor must have exactly one place below it.
+
+    An actor that is given as None is turned off.
+    """
     try:
         entries = msgspec.convert(tomllib.loads(declaration), dict[str, _Entry])
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise SupervisionError(f"the tree cannot be read: {error}") from error
+    turned_off = {name for name, actor in actors.items() if actor is None}
     placed: set[str] = set()
 
     def place(name: str) -> ChildSpec:
@@ -35,18 +41,18 @@ def load_tree(declaration: str, actors: Mapping[str, Callable[[], Actor]], obser
         entry = entries.get(name, _Entry())
         build: Callable[[], Actor]
         if entry.children or entry.dynamic:
-            specs = [place(child) for child in entry.children]
+            specs = [place(child) for child in entry.children if child not in turned_off]
             check_specs(entry, specs)
             build, patience = partial(Supervisor, name, entry, specs, observer), math.inf
-        elif name in actors:
-            build, patience = actors[name], 5
+        elif actor := actors.get(name):
+            build, patience = actor, 5
         else:
             raise SupervisionError(f"{name} is neither a supervisor nor a known actor")
         stop_seconds = patience if entry.stop_seconds is None else entry.stop_seconds
         return ChildSpec(name, build, entry.restart, stop_seconds, entry.significant)
 
     root = place(ROOT).build()
-    if unplaced := sorted((entries.keys() | actors.keys()) - placed):
+    if unplaced := sorted((entries.keys() | actors.keys()) - placed - turned_off):
         raise SupervisionError(f"not in the tree: {', '.join(unplaced)}")
     assert isinstance(root, Supervisor)
     return root

@@ -1,5 +1,8 @@
 """Turn the configured names into ids: the operator, the bot, and the repos to watch."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from nexus.actors.patience import persist
@@ -9,7 +12,12 @@ from nexus.github.errors import GitHubError, Refused, Unauthorized, Unavailable
 from nexus.github.payloads import Repository
 from nexus.model import Identity
 from nexus.paths import Fatal
-from nexus.store import pins, repos
+from nexus.store import Transaction, pins, repos
+from nexus.supervision import together
+
+_MOST_ASKED_BY_NAME = 10  # of one owner; with more, listing all its repos is cheaper
+
+_Found = tuple[int, list[Repository]]  # with their installation
 
 
 class Discovery:
@@ -17,6 +25,10 @@ class Discovery:
         self._wiring = wiring
         self._github = wiring.github
         self._config = wiring.setup.config.github
+        self._unsettled = {
+            *self._config.repos,
+            *(f"{name.partition('/')[0]}/*" for name in self._config.repos),
+        }
 
     async def run(self) -> bool:
         """Bring the store's watched repos up to date, and say whether every name was settled."""
@@ -24,9 +36,17 @@ class Discovery:
         await persist(
             wiring.alerts, "poller", "the control repo", self._settle_control, through=(GitHubError,)
         )
-        settled = [await self._settle(pattern) for pattern in self._config.repos]
+        by_owner, unsettled = defaultdict(list), set[str]()
+        for pattern in self._config.repos:
+            by_owner[pattern.partition("/")[0]].append(pattern)
+        async with together() as tasks:
+            for owner, patterns in by_owner.items():
+                tasks.start_soon(self._settle, owner, patterns, unsettled)
+        for pattern in self._unsettled - unsettled:
+            wiring.alerts.end("poller", _subject(pattern))
+        self._unsettled = unsettled
         await wiring.store.run(repos.keep_only, [self._config.repo, *self._config.repos])
-        return all(settled)
+        return not unsettled
 
     async def _settle_control(self) -> None:
         try:
@@ -60,7 +80,7 @@ class Discovery:
             await store.run(
                 pins.pin, self._github.endpoints.host, await self._identify(installation, slug, pinned)
             )
-        await self._cover(self._config.repo, installation, [control])
+        await self._cover({self._config.repo: found})
         await store.run(repos.set_control, control.id)
 
     async def _identify(self, installation: int, slug: str, pinned: Identity | None) -> Identity:
@@ -78,26 +98,55 @@ class Discovery:
             raise mistake("github.user_login", f"{login} is not a person; use your own login")
         return Identity(operator.id, operator.login, operator.name or operator.login, bot.id, slug)
 
-    async def _settle(self, pattern: str) -> bool:
+    async def _settle(self, owner: str, patterns: list[str], unsettled: set[str]) -> None:
         """One name's trouble must not keep the others from being watched."""
-        subject = f"{pattern} in github.repos"
+        everything, found = f"{owner}/*", dict[str, _Found]()
+        if everything in patterns or len(patterns) > _MOST_ASKED_BY_NAME:
+            is_wanted = everything in patterns
+            if listed := await self._find(everything, unsettled, is_wanted):
+                installation, granted = listed
+                found = {repo.full_name.lower(): (installation, [repo]) for repo in granted} | {
+                    everything: listed
+                }
+            elif everything in unsettled and not is_wanted:
+                return  # each name would fail alike
+        for pattern in patterns:
+            # One that the listing lacks may have been renamed.
+            if (
+                pattern not in found
+                and pattern != everything
+                and (one := await self._find(pattern, unsettled))
+            ):
+                found[pattern] = one
+        await self._cover({pattern: found[pattern] for pattern in patterns if pattern in found})
+
+    async def _find(self, pattern: str, unsettled: set[str], must_exist: bool = True) -> _Found | None:
+        found, problem = None, None
         try:
             found = await app.find_repos(self._github, pattern)
         except GitHubError as error:
-            if not error.has_alert:
-                self._wiring.alerts.begin("poller", subject, error)
-            return False
-        if found is None:
-            self._wiring.alerts.begin(
-                "poller", subject, "it does not exist, or the App is not installed there"
-            )
-            return False
-        await self._cover(pattern, *found)
-        self._wiring.alerts.end("poller", subject)
-        return True
+            unsettled.add(pattern)
+            problem = None if error.has_alert else str(error)
+        else:
+            if found is None and must_exist:
+                unsettled.add(pattern)
+                problem = "it does not exist, or the App is not installed there"
+        if problem:
+            self._wiring.alerts.begin("poller", _subject(pattern), problem)
+        return found
 
-    async def _cover(self, pattern: str, installation: int, found: list[Repository]) -> None:
+    async def _cover(self, found: Mapping[str, _Found]) -> None:
         # Timestamps are whole seconds, so this one may already hold history.
         since = int(self._github.clock.now()) + 1
-        names = {repo.id: repo.full_name for repo in found}
-        await self._wiring.store.run(repos.cover, pattern, since, installation, names)
+
+        def cover(tx: Transaction) -> None:
+            for pattern, (installation, listed) in found.items():
+                repos.cover(
+                    tx, pattern, since, installation, ((r.id, r.full_name, r.node_id) for r in listed)
+                )
+
+        await self._wiring.store.run(cover)
+
+
+def _subject(pattern: str) -> str:
+    return f"{pattern} in github.repos"

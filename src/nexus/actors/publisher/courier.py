@@ -10,7 +10,7 @@ from nexus import texts
 from nexus.actors.patience import over_git
 from nexus.actors.publisher.job import Job, Withheld
 from nexus.actors.wiring import Wiring
-from nexus.github.errors import Refused, Unavailable, ignoring_gone
+from nexus.github.errors import Broken, Refused, Unavailable, ignoring_gone
 from nexus.github.payloads import Post, Pull, Repository
 from nexus.github.reads import RepoReader
 from nexus.github.writes import RepoWriter
@@ -89,6 +89,9 @@ class Courier:
             # Another commit came between; or, if it lasts, a rule protects the branch.
             if error.status == 409 and self._write.tries < _MOST_CONFLICTS:
                 raise Unavailable(str(error)) from None
+            # The path is taken. A PUT is sent again by itself when its connection drops.
+            if error.status == 422 and '"sha"' in str(error) and self._write.tries < _MOST_CONFLICTS:
+                raise Broken(str(error)) from None
             raise
 
     async def _find_stored(self, upload: Upload) -> Stored | None:

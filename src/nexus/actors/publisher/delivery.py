@@ -16,6 +16,7 @@ from nexus.store import Transaction, approvals, outbox, workers
 
 _PACE_AGAIN_SECONDS = 60  # an aside's turn may end meanwhile, and then an answer is behind it
 _RECORD_SECONDS = 3
+_NAME_STANDS_SECONDS = 5  # a reaction goes ahead in any tier, so it needs only the name
 
 
 class Delivery:
@@ -31,7 +32,8 @@ class Delivery:
         wiring, store, write = self._wiring, self._wiring.store, self._write
         if self._job.obsolete and write.state is WriteState.QUEUED:
             raise Withheld(self._job.obsolete)
-        repo, self._repository = await locate(wiring, self._job.repo)
+        max_age = _NAME_STANDS_SECONDS if isinstance(write.content, Reaction) else 0
+        repo, self._repository = await locate(wiring, self._job.repo, max_age)
         courier = Courier(wiring, self._job, repo, self._repository)
         if write.state is WriteState.SENDING:
             landed = await self._find_landed(courier)

@@ -45,7 +45,9 @@ class Session:
         agent = config.agents[agent_name]
         doorman, meter = Doorman(wiring, workspace.worker), Meter(wiring, self._name)
         tools = Toolbox(wiring, workspace, doorman).tools
-        gateway = Gateway(tools, Proxy(doorman), doorman.in_turn, doorman.record_refusal)
+        gateway = Gateway(
+            tools, Proxy(doorman), doorman.in_turn, doorman.clone_is_fresh, doorman.record_refusal
+        )
 
         async def environment() -> dict[str, str]:
             try:

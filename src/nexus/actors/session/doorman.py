@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import anyio
+
 from nexus import texts
 from nexus.actors.wiring import Wiring
 from nexus.model import Comment, Directive, Worker
@@ -25,17 +27,23 @@ class Doorman:
         self._worker = worker
         self._recorded: dict[str, set[object]] = {}  # by event
         self._named = 0
+        self._is_fresh = anyio.Event()
 
     @contextmanager
-    def turn(self, directive: Directive) -> Iterator[None]:
+    def turn(self, directive: Directive) -> Iterator[anyio.Event]:
+        """Set the event once the clone is fresh."""
         self.directive, self._recorded, self._named = directive, {}, 0
+        self._is_fresh = anyio.Event()
         try:
-            yield
+            yield self._is_fresh
         finally:
             self.directive = None
 
     def in_turn(self) -> bool:
         return self.directive is not None
+
+    async def clone_is_fresh(self) -> None:
+        await self._is_fresh.wait()
 
     async def allowed(self) -> set[str]:
         config, thread = self._wiring.setup.config, self._worker.thread

@@ -26,9 +26,10 @@ from nexus.policy.pauses import after_failure
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.git import GitError
 from nexus.store import Transaction, approvals, context, directives, outbox, pauses, repos, workers
-from nexus.supervision import backoff
+from nexus.supervision import backoff, together
 
 _RETRIES = 2
+_REFRESH_SECONDS = 60
 _FIRST_RETRY_SECONDS = 1
 _MAX_CAUSE_CHARACTERS = 500
 
@@ -80,8 +81,9 @@ class Turn:
         await anyio.to_thread.run_sync(self._wiring.vault.refresh)
         await desk.transcript.keep("operator", directive.request.text)
         try:
-            self._notes += await desk.workspace.prepare(unlock=not desk.driver.is_live)
-            answer = await self._ask_within_limits()
+            if not (is_live := desk.driver.is_live):
+                self._notes += await desk.workspace.prepare(unlock=True)
+            answer = await self._ask_within_limits(is_live)
         except OverBudget:
             await self._store.run(directives.put_back, directive, "the budget is spent")
         except AccountUnusable as error:
@@ -111,15 +113,33 @@ class Turn:
                 cause = texts.KEPT_FAILING.format(cause=cause, count=directive.retries + 1)
             await self._wrap_up("failed", replies.failure(cause))
 
-    async def _ask_within_limits(self) -> str:
+    async def _ask_within_limits(self, is_live: bool) -> str:
+        """A live agent gets its prompt at once. The model's answer is held until the fetch is done."""
         desk, seconds = self._desk, self._wiring.setup.config.limits.turn_seconds
-        with desk.meter.until_spent(), anyio.move_on_after(seconds), desk.doorman.turn(self._directive):
-            try:
-                return await self._ask()
-            except ConversationLost:
-                await self._store.run(self._start_afresh)
-                return await self._ask()
+        with (
+            desk.meter.until_spent(),
+            anyio.move_on_after(seconds),
+            desk.doorman.turn(self._directive) as fresh,
+        ):
+            async with together() as tasks:
+                if is_live:
+                    tasks.start_soon(self._refresh, fresh)
+                else:
+                    fresh.set()
+                try:
+                    return await self._ask()
+                except ConversationLost:
+                    await self._store.run(self._start_afresh)
+                    return await self._ask()
         raise TurnFailed(texts.TOO_LONG.format(seconds=seconds))
+
+    async def _refresh(self, fresh: anyio.Event) -> None:
+        """If it takes too long, the next attempt has no live agent, and waits for as long as it takes."""
+        with anyio.move_on_after(_REFRESH_SECONDS):
+            self._notes += await self._desk.workspace.prepare(unlock=False)
+            fresh.set()
+            return
+        raise TurnBroke(texts.FETCH_TOO_SLOW.format(seconds=_REFRESH_SECONDS))
 
     def _start_afresh(self, tx: Transaction) -> None:
         workers.set_conversation(tx, self._desk.worker, None)

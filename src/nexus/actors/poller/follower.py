@@ -1,0 +1,129 @@
+"""Decides when one repo is looked at: by the clock while it is in use, else when something says so."""
+
+import math
+import random
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import anyio
+
+from nexus.actors.patience import persist
+from nexus.actors.poller.pace import LookPacer, Pace
+from nexus.actors.poller.watch import Renamed, RepoWatch
+from nexus.actors.wiring import Wiring
+from nexus.github.client import paced_by
+from nexus.github.errors import GitHubError
+from nexus.github.glance import Newest
+from nexus.model import Repo
+from nexus.policy.polling import Attention, Rank
+from nexus.store import repos
+
+_REFUSED_WAIT_SECONDS = 30
+_WAIT_FOR_TICK_SECONDS = 1
+_SWEEP_SECONDS = 600
+_QUIET_SWEEP_SECONDS = 6 * 3600
+_MISSES_BEFORE_A_LOOK = 2
+
+
+class Follower:
+    def __init__(
+        self, wiring: Wiring, repo: Repo, attention: Attention, pace: Pace | None, moved: Callable[[], None]
+    ) -> None:
+        self.repo = repo
+        self.scope = anyio.CancelScope()
+        self.glanced_at = -math.inf
+        self._wiring = wiring
+        self._poll_seconds = wiring.setup.config.github.poll_seconds
+        self._attention = attention
+        self._pace = pace
+        self._moved = moved
+        self._watch = RepoWatch(wiring, repo)
+        self._nap = anyio.CancelScope()
+        self._is_wanted = self.rank is not Rank.QUIET
+        self._is_urgent = False
+        self._newest: Newest | None = None
+        self._misses = 0
+        self._spread = random.uniform(0.75, 1.25)  # so that the sweeps do not come together
+        self._first_sweep = anyio.current_time() + random.uniform(0, _QUIET_SWEEP_SECONDS)
+
+    @property
+    def rank(self) -> Rank:
+        return self._attention.rank(self.repo.id) if self._pace else Rank.FIRST
+
+    def wake(self) -> None:
+        self._is_wanted = True
+        self._nap.cancel()
+
+    def hint(self) -> None:
+        """GitHub says that the operator has just written here."""
+        self._watch.expect(int(self._wiring.now()))
+        self._is_urgent = True
+        self.wake()
+
+    def take_glance(self, newest: Newest | None) -> None:
+        """None if the glance failed for this repo. It is then asked by itself, which also shows why."""
+        if newest is None:
+            self._misses += 1
+            if self._misses >= _MISSES_BEFORE_A_LOOK or self._newest is None:
+                self.wake()
+            return
+        before, self._newest, self._misses = self._newest, newest, 0
+        has_news = newest != before if before else self._watch.may_lack(max(newest))
+        if has_news:
+            self._watch.expect(max(newest))
+            self.wake()
+        elif before is None and not self._is_wanted:
+            self._wiring.note_polled(self.repo.id)
+
+    async def run(self) -> None:
+        wiring, refusal = self._wiring, f"{self.repo.name} cannot be read"
+        with self.scope:
+            # A new watch begins on GitHub's next whole second. Be ready only once that has come.
+            await anyio.sleep(min(1, max(0, self.repo.watched_since - wiring.now())))
+            while True:
+                await self._wait()
+                try:
+                    if await persist(wiring.alerts, "poller", self.repo.name, self._look):
+                        self._attention.note_use(self.repo.id)
+                    wiring.alerts.end("poller", refusal)
+                    wiring.note_polled(self.repo.id)
+                except Renamed:
+                    self._watch = RepoWatch(wiring, await wiring.store.run(repos.get, self.repo.id))
+                    self._moved()  # the configured name may now be another repo's
+                    self.wake()
+                except GitHubError as error:
+                    wiring.alerts.begin("poller", refusal, error)
+                    wiring.note_polled(self.repo.id)
+                    await anyio.sleep(_REFUSED_WAIT_SECONDS)
+                    self.wake()
+        wiring.alerts.end("poller", refusal)
+
+    async def _wait(self) -> None:
+        if not self._is_wanted and (due := self._next_look()) > anyio.current_time():
+            with anyio.CancelScope() as self._nap:
+                await anyio.sleep_until(due)
+
+    def _next_look(self) -> float:
+        if self.rank is Rank.QUIET:
+            return min(self._watch.next_due, self._sweep_due)
+        interval = self._poll_seconds
+        if self._pace:
+            interval = max(interval, self._attention.least_interval(self.repo.id, self._pace.polls.cost))
+        # All on the same tick, since waking up costs more than the request.
+        tick = interval and (anyio.current_time() // interval + 1) * interval
+        return min(tick, self._watch.next_due + _WAIT_FOR_TICK_SECONDS)
+
+    @property
+    def _sweep_due(self) -> float:
+        if self._watch.swept_at is None:
+            return self._first_sweep
+        period = _QUIET_SWEEP_SECONDS if self.rank is Rank.QUIET else _SWEEP_SECONDS
+        return self._watch.swept_at + period * self._spread
+
+    async def _look(self) -> bool:
+        rank, pace, is_urgent = self.rank, self._pace, self._is_urgent
+        self._is_wanted = self._is_urgent = False
+        pacer = LookPacer(pace, self.repo.id, rank, is_urgent) if pace else None
+        async with pace.quiet_looks if pace and rank is Rank.QUIET and not is_urgent else nullcontext():
+            with paced_by(pacer):
+                return await self._watch.look(sweep=anyio.current_time() >= self._sweep_due)

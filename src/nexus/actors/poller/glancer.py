@@ -1,0 +1,92 @@
+"""Looks at one installation's quiet repos, many in one query, and wakes those that have changed."""
+
+import heapq
+import math
+from collections.abc import Callable
+
+import anyio
+
+from nexus.actors.patience import QUIET_FAILURES
+from nexus.actors.poller.follower import Follower
+from nexus.actors.poller.pace import Pace
+from nexus.actors.wiring import Wiring
+from nexus.github.client import paced_by
+from nexus.github.errors import Broken, GitHubError, quota_of
+from nexus.github.glance import Newest, glance
+from nexus.net.client import Response
+from nexus.policy import polling
+from nexus.policy.polling import Debt, Quota
+from nexus.supervision import backoff
+
+_NONE_QUIET_SECONDS = 4
+_HEAD_START_SECONDS = 3  # so that the first hundred are read at once
+_LONGEST_GAP_SECONDS = 120
+_LONGEST_BACKOFF_SECONDS = 10
+
+
+class Glancer:
+    def __init__(
+        self, wiring: Wiring, installation: int, pace: Pace, quiet: Callable[[], list[Follower]]
+    ) -> None:
+        self._wiring = wiring
+        self._installation = installation
+        self._pace = pace
+        self._quiet = quiet
+        self._subject = f"the quiet repos of installation {installation} are polled one by one"
+        self._size = polling.MOST_IN_A_GLANCE
+        self._failures = 0
+        self._quota: Quota | None = None
+        self._seconds = 0.0
+
+    async def run(self) -> None:
+        wiring, debt = self._wiring, Debt()
+        await anyio.sleep(
+            min(1, max([0, *(each.repo.watched_since - wiring.now() for each in self._quiet())]))
+        )
+        while True:
+            if not (quiet := self._quiet()):
+                await anyio.sleep(_NONE_QUIET_SECONDS)
+                continue
+            size = math.ceil(len(quiet) / math.ceil(len(quiet) / self._size))
+            batch, began = heapq.nsmallest(size, quiet, lambda each: each.glanced_at), anyio.current_time()
+            found = await self._glance([each.repo.node_id for each in batch if each.repo.node_id])
+            for follower in batch:
+                follower.glanced_at = began
+                follower.take_glance(found.get(follower.repo.node_id or ""))
+
+            work, poll_seconds = polling.work_in(self._seconds, self._pace.quickest), self._poll_seconds
+            gap = polling.glance_gap(size / len(quiet), work, self._quota, wiring.now(), poll_seconds)
+            if self._failures:
+                gap = max(gap, backoff(self._failures, 1, _LONGEST_BACKOFF_SECONDS))
+            debt.add(began, min(gap, max(_LONGEST_GAP_SECONDS, poll_seconds)))
+            head_start = _HEAD_START_SECONDS * any(each.glanced_at == -math.inf for each in quiet)
+            await anyio.sleep(max(0, debt.owed(anyio.current_time()) - head_start))
+
+    @property
+    def _poll_seconds(self) -> float:
+        return self._wiring.setup.config.github.poll_seconds
+
+    async def _glance(self, node_ids: list[str]) -> dict[str, Newest]:
+        alerts, self._seconds = self._wiring.alerts, 0
+        if not node_ids:
+            return {}
+        try:
+            with paced_by(self):
+                found = await glance(self._wiring.github, self._installation, node_ids)
+        except GitHubError as error:
+            self._failures += 1
+            if isinstance(error, Broken):  # as a query ends that takes too long
+                self._size = polling.glance_size(self._size, len(node_ids), self._seconds, has_failed=True)
+            if self._failures > QUIET_FAILURES and not error.has_alert:
+                alerts.begin("poller", self._subject, error)
+            return {}
+        self._failures = 0
+        self._size = polling.glance_size(self._size, len(node_ids), self._seconds, has_failed=False)
+        alerts.end("poller", self._subject)
+        return found
+
+    async def before(self, is_poll: bool) -> None:
+        """`run` has waited already."""
+
+    def after(self, response: Response) -> None:
+        self._quota, self._seconds = quota_of(response.headers) or self._quota, response.seconds

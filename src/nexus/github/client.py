@@ -25,7 +25,8 @@ T = TypeVar("T")
 AS_APP = None  # in place of an installation: sign as the App itself
 READ_SECONDS = 15  # GitHub gives up on a request after 10
 _REQUESTS_AT_ONCE = 40  # GitHub allows 100
-_POSTS_AT_ONCE = 6  # so that hung writes leave room for the poll that brings a stop
+# So that hung ones leave room for the poll that brings a stop.
+_WRITES_AT_ONCE, _QUERIES_AT_ONCE = 6, 20
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
 _FAILURES_IN_AN_OUTAGE = 3  # in a row, whatever was asked
@@ -95,7 +96,8 @@ class Client:
         self._key = key
         self._alerts = alerts
         self._room = anyio.Semaphore(_REQUESTS_AT_ONCE, fast_acquire=True)
-        self._room_to_post = anyio.Semaphore(_POSTS_AT_ONCE, fast_acquire=True)
+        self._room_to_write = anyio.Semaphore(_WRITES_AT_ONCE, fast_acquire=True)
+        self._room_to_query = anyio.Semaphore(_QUERIES_AT_ONCE, fast_acquire=True)
         self._failures = 0
         self._kept: dict[str, tuple[str | None, Any, float]] = {}
 
@@ -200,11 +202,12 @@ class Client:
             headers["if-none-match"] = call.etag
         if call.body is not None:
             headers["content-type"] = "application/json"
+        room_to_post = self._room_to_write if "content" in call.limits else self._room_to_query
         for _ in range(_MAX_REDIRECTS):
             if not self.endpoints.is_ours(url):
                 raise Unavailable(f"GitHub pointed to {url}, which is not under github.api_url")
             try:
-                async with nullcontext() if call.method == "GET" else self._room_to_post, self._room:
+                async with nullcontext() if call.method == "GET" else room_to_post, self._room:
                     self.gate.check(call.installation, call.limits)  # it may have closed while we waited
                     self.tokens.check_standing()
                     response = await self._http.request(call.method, url, headers, call.body)

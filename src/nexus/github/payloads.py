@@ -20,7 +20,7 @@ def seconds(time: datetime) -> int:
     return int(time.timestamp())
 
 
-class User(Struct):
+class User(Struct, gc=False):
     id: Id
     login: str
     type: str = "User"
@@ -69,7 +69,7 @@ class FileAdded(Struct):
     commit: Commit
 
 
-class Post(Struct, kw_only=True):
+class Post(Struct, kw_only=True, gc=False):
     """What issues, comments, reviews and inline comments have in common."""
 
     id: Id

@@ -69,7 +69,7 @@ def read(source: str) -> Document:
     comments: list[str] = []
     for block in _split(source):
         text, hides_the_rest = block.text, False
-        if block.kind in ("prose", "html"):
+        if block.kind in ("prose", "html") and "<!--" in text:
             text, hides_the_rest = _take_comments(block, comments)
         blocks.append(Block(block.kind, without_invisible(text)))
         if hides_the_rest:
@@ -88,7 +88,8 @@ def visible_text(source: str, depth: int = 0) -> str:
                 pass
             case "prose" | "html":
                 markup = _MARKUP_IN_PROSE if block.kind == "prose" else _MARKUP_IN_HTML
-                parts.append(markup.sub(_visible_markup, block.text))
+                may_have_markup = "<" in block.text or "]" in block.text
+                parts.append(markup.sub(_visible_markup, block.text) if may_have_markup else block.text)
             case "quote" if depth < _MAX_QUOTE_DEPTH:
                 quoted = visible_text(unquote(block.text), depth + 1)
                 parts.extend(f"> {line}\n" for line in quoted.split("\n"))
@@ -173,7 +174,8 @@ def _with_html_quotes(blocks: list[Block]) -> Iterator[Block]:
     depth, quoted = 0, []
     for block in blocks:
         position = 0
-        for found in _QUOTE_TAG.finditer(block.text) if block.kind in ("prose", "html") else ():
+        may_have_tags = block.kind in ("prose", "html") and "<" in block.text
+        for found in _QUOTE_TAG.finditer(block.text) if may_have_tags else ():
             if found["tag"] and (depth or not found["closes"]):
                 before, position = block.text[position : found.start()], found.end()
                 if depth:

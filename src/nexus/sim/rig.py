@@ -93,7 +93,7 @@ class Rig:
             )
         return self.daemon
 
-    def start(self) -> Self:
+    def start(self, seconds: float = 60) -> Self:
         """Launch the daemon, and wait until it is ready."""
 
         def is_ready() -> bool:
@@ -102,7 +102,7 @@ class Rig:
             return False
 
         self.launch()
-        self.wait(is_ready)
+        self.wait(is_ready, seconds)
         return self
 
     def status(self) -> Any:

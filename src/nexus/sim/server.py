@@ -81,6 +81,7 @@ class Server:
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = 2**16  # so that a head and its body leave together
 
     def __init__(
         self, serve: Callable[[Request], Reply | None], connection: socket.socket, *rest: Any

@@ -1,12 +1,13 @@
-"""One connection, used off the event loop, one transaction at a time."""
+"""One connection, used off the event loop, one query at a time."""
 
 import sqlite3
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import anyio
+import anyio.lowlevel
 import msgspec
 
 from nexus.disk import Disk
@@ -58,6 +59,15 @@ class Transaction:
         return self._clean(value) if isinstance(value, str) else value
 
 
+class _Job(Generic[T]):
+    def __init__(self, query: Callable[[Transaction], T]) -> None:
+        self.query = query
+        self.is_over = False
+        self.result: T
+        self.error: Exception | None = None
+        self.announcements: list[Announcement] = []
+
+
 class Store:
     def __init__(
         self, path: Path, deliver: Callable[[Announcement], None], disk: Disk, clean: Callable[[str], str]
@@ -65,7 +75,9 @@ class Store:
         self._clean = clean
         self._disk = disk
         self._deliver = deliver
-        self._one_at_a_time = anyio.CapacityLimiter(1)
+        self._one_at_a_time = anyio.Lock()
+        self._own_thread = anyio.CapacityLimiter(1)  # so that it never waits behind other blocking work
+        self._waiting: list[_Job[Any]] = []
         self._changed = Signal()
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
@@ -82,24 +94,13 @@ class Store:
     async def run(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Run `query` as one transaction. Once begun it finishes, even if the caller is cancelled.
+        """Run `query` whole or not at all. Once asked for it finishes, even if the caller is cancelled.
 
-        On a full disk it waits, and runs again.
+        It returns once it is committed. On a full disk it waits, and runs again.
         """
-
-        def transact() -> tuple[Transaction, T]:
-            transaction = Transaction(self._connection, self._clean)
-            with self._connection:
-                self._connection.execute("BEGIN")
-                return transaction, query(transaction, *args, **kwargs)
-
-        attempt = partial(anyio.to_thread.run_sync, transact, limiter=self._one_at_a_time)
-        transaction, result = await self._disk.when_there_is_room(attempt)
-        for message in transaction.announcements:
-            self._deliver(message)
-        if transaction.announcements:
-            self._changed.fire()
-        return result
+        return await self._disk.when_there_is_room(
+            partial(self._attempt, lambda tx: query(tx, *args, **kwargs))
+        )
 
     async def until(
         self, query: Callable[Concatenate[Transaction, P], T | None], *args: P.args, **kwargs: P.kwargs
@@ -110,3 +111,41 @@ class Store:
             if (found := await self.run(query, *args, **kwargs)) is not None:
                 return found
             await changed.wait()
+
+    async def _attempt(self, query: Callable[[Transaction], T]) -> T:
+        """All that waited meanwhile share one trip to the thread, and one sync of the disk."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        self._waiting.append(job := _Job(query))
+        with anyio.CancelScope(shield=True):
+            async with self._one_at_a_time:
+                if not job.is_over:
+                    await self._run_waiting()
+        if job.error:
+            raise job.error
+        return job.result
+
+    async def _run_waiting(self) -> None:
+        jobs, self._waiting = self._waiting, []
+        await anyio.to_thread.run_sync(self._commit, jobs, limiter=self._own_thread)
+        for job in jobs:
+            job.is_over = True
+            for message in job.announcements:
+                self._deliver(message)
+        if any(job.announcements for job in jobs):
+            self._changed.fire()
+
+    def _commit(self, jobs: list[_Job[Any]]) -> None:
+        """If they fail together, each is run by itself, so that it meets only its own fault."""
+        try:
+            with self._connection:
+                self._connection.execute("BEGIN")
+                for job in jobs:
+                    transaction = Transaction(self._connection, self._clean)
+                    job.result, job.announcements = job.query(transaction), transaction.announcements
+        except Exception as error:
+            for job in jobs:
+                job.announcements = []
+                if jobs[1:]:
+                    self._commit([job])
+                else:
+                    job.error = error

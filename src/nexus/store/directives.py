@@ -92,12 +92,17 @@ def running_for(tx: Transaction, worker: str) -> Directive | None:
     return next(iter(_select(tx, "state = 'running' AND worker = ?", worker)), None)
 
 
-def next_in_line(tx: Transaction) -> list[Directive]:
-    """The oldest waiting directive of each worker that has no turn running, oldest first."""
+def next_in_line(tx: Transaction, but: str | None = None) -> list[Directive]:
+    """The oldest waiting directive of each worker that has no turn running, oldest first.
+
+    Those that wait for `but` are left out.
+    """
     return _select(
         tx,
         """id IN (SELECT min(id) FROM directives WHERE state = 'waiting'
-        AND worker NOT IN (SELECT worker FROM directives WHERE state = 'running') GROUP BY worker)""",
+        AND worker NOT IN (SELECT worker FROM directives WHERE state = 'running') GROUP BY worker)
+        AND (hold = ?) IS NOT true""",
+        but,
     )
 
 

@@ -22,7 +22,10 @@ _NO_SLOT = _Hold("a slot")
 def grant_slots(tx: Transaction, outlook: Outlook) -> bool:
     """Says whether any directive waits for more than a slot."""
     free, any_held = outlook.config.limits.workers - len(directives.busy_workers(tx)), False
-    for directive in directives.next_in_line(tx):
+    # While no slot is free, those that are known to wait for one need no second look.
+    for directive in directives.next_in_line(tx, but=None if free > 0 else _NO_SLOT.waits_for):
+        if free <= 0 and directive.hold == _NO_SLOT.waits_for:
+            continue
         hold = _hold(tx, directive, outlook) or (None if free > 0 else _NO_SLOT)
         if hold is None:
             directives.start(tx, directive)

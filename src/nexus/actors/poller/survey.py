@@ -64,7 +64,7 @@ class Survey:
             own: dict[int, IssueComment] = {}
             await self._comments.refresh(cut_off)
             async for page in self._comments.since(cut_off, surely_read):
-                own |= {each.id: each for each in page if each.author_id == who.operator_id}
+                own |= {each.id: each for each in page if each.user and each.user.id == who.operator_id}
             comments = list(filter(self._matters, own.values()))
             await self._add_missing(threads, (comment.number for comment in comments))
             found = [

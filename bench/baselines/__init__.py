@@ -1,0 +1,1 @@
+"""Polling loops on two GitHub libraries, written as their documentation suggests."""

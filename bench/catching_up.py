@@ -1,0 +1,120 @@
+"""A backlog of comments, from the first poll to the last admission."""
+
+import random
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bench.figures import Figure, Scale
+from bench.stage import NEXUS, Stage, staged
+from nexus.sim.server import Reply, Request
+
+_WORDS = "the a of build test fails because when should could merge branch line value cache looks good to me"
+
+
+@dataclass
+class _Cost:
+    cpu_seconds: float
+    seconds: float
+    megabytes: float  # at the peak
+
+
+def catch_up(scale: Scale, contender: str) -> list[Figure]:
+    comments, own = scale.of(scale.of(100_000)), scale.of(100)
+    large, small = (_catch_up(contender, count, own) for count in (comments, comments // 10))
+    growth = large.megabytes - small.megabytes
+    figures = [
+        Figure(
+            "Catch-up: comments a CPU-second", contender, comments / large.cpu_seconds, None, 100_000, True
+        ),
+        Figure("Catch-up: peak memory (MB)", contender, large.megabytes),
+        Figure("Catch-up: more than for a tenth of the comments (MB)", contender, growth, 10),
+    ]
+    reading = _catch_up(contender, comments, own=1)
+    name = "Catch-up with one admission: comments a CPU-second"
+    return [*figures, Figure(name, contender, comments / reading.cpu_seconds)]
+
+
+def paced_catch_up(scale: Scale) -> list[Figure]:
+    comments = scale.of(scale.of(100_000))
+    cost = _catch_up(NEXUS, comments, scale.of(100), is_paced=True)
+    return [
+        Figure("Catch-up within GitHub's limits: comments a CPU-second", NEXUS, comments / cost.cpu_seconds),
+        Figure("Catch-up within GitHub's limits: time (s)", NEXUS, cost.seconds),
+    ]
+
+
+def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False) -> _Cost:
+    with staged(10) as stage:
+        if not is_paced:
+            stage.lift_limits()
+        stage.world.clock_offset = -comments / 10 - 200
+        since, before = stage.world.now(), stage.folder / "before"
+        stage.start().stop()
+        shutil.copytree(stage.state.root, before)
+        _fill(stage, comments, own)
+        stage.world.clock_offset = 0
+        if not is_paced:
+            # The stand-in makes these pages too slowly to keep its round trips, so there is a rehearsal.
+            stage.github.faults.insert(0, _Pages())
+            _measure(stage, contender, since, own)
+            shutil.rmtree(stage.state.root)
+            before.rename(stage.state.root)
+            _take_back_the_answers(stage)
+        return _measure(stage, contender, since, own)
+
+
+def _measure(stage: Stage, contender: str, since: int, own: int) -> _Cost:
+    start: list[tuple[float, float]] = []
+    stage.on_poll = lambda: start or start.append((stage.cpu_seconds(), time.monotonic()))
+    stage.enter(contender, interval=1, since=since, threads=11)
+    stage.wait(
+        lambda: len(stage.events("directive") if contender == NEXUS else stage.acknowledged) >= own, 900
+    )
+    cost = _Cost(stage.cpu_seconds() - start[0][0], time.monotonic() - start[0][1], stage.megabytes("VmHWM"))
+    stage.stop()
+    return cost
+
+
+class _Pages:
+    """Keeps each page of comments as it was first made."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, Reply | None] = {}
+
+    def __call__(self, request: Request, serve: Callable[[], Reply | None]) -> Reply | None:
+        if (
+            request.method != "GET"
+            or not request.path.endswith("/comments")
+            or "if-none-match" in request.headers
+        ):
+            return serve()
+        made = self._made[request.target] = self._made.get(request.target) or serve()
+        return made and Reply(made.status, made.body, {**made.headers, "Date": ""})
+
+
+def _fill(stage: Stage, comments: int, own: int) -> None:
+    """One comment a second in each repo, on a hundred threads."""
+    chance, words = random.Random(1), _WORDS.split()
+    threads = [stage.thread(repo) for repo in stage.repos for _ in range(100)]
+    operators = set(chance.sample(range(comments), own))
+    stage.world.clock_offset += 10
+    for number in range(comments):
+        stage.world.clock_offset += 0.1
+        thread = chance.choice(threads)
+        if number in operators:
+            stage.say(thread)
+        else:
+            stage.world.comment(
+                thread, stage.colleague, " ".join(chance.choices(words, k=chance.randint(5, 120)))
+            )
+
+
+def _take_back_the_answers(stage: Stage) -> None:
+    stage.acknowledged.clear()
+    for post in list(stage.world.nodes.values()):
+        post.reactions.clear()
+        if post.author is stage.world.bot:
+            stage.world.delete(post)
+            post.thread.updated_at = max(each.updated_at for each in post.thread.children)

@@ -134,7 +134,7 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     yield "`nexus send` of 6 kB", stage.time_cli("send", worker, f"{Path(text).read_text()}\n[]")
     status = stage.world.comment(stage.threads[stage.control], stage.operator, "/status")
     stage.wait(lambda: len(status.reactions) == 2)
-    reply = next(post for post in status.thread.children if post.id > status.id and "orkers" in post.body)
+    reply = next(post for post in status.thread.children if post.id > status.id and "spent" in post.body.lower())
     yield "`/status`, from 👀 to its reply", reply.born - stage.acknowledged[status.id]
     for thread in [comment.thread for comment in asked]:
         stage.world.close(thread)

@@ -10,6 +10,7 @@ from bench.figures import Figure, Scale
 from bench.stage import NEXUS, Stage, staged
 from nexus.sim.server import Reply, Request
 
+_REPOS = 10
 _WORDS = "the a of build test fails because when should could merge branch line value cache looks good to me"
 
 
@@ -31,8 +32,8 @@ def catch_up(scale: Scale, contender: str) -> list[Figure]:
         Figure("Catch-up: peak memory (MB)", contender, large.megabytes),
         Figure("Catch-up: more than for a tenth of the comments (MB)", contender, growth, 10),
     ]
-    reading = _catch_up(contender, comments, own=1)
-    name = "Catch-up with one admission: comments a CPU-second"
+    reading = _catch_up(contender, comments, own=_REPOS)
+    name = "Catch-up with one admission a repo: comments a CPU-second"
     return [*figures, Figure(name, contender, comments / reading.cpu_seconds)]
 
 
@@ -46,7 +47,7 @@ def paced_catch_up(scale: Scale) -> list[Figure]:
 
 
 def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False) -> _Cost:
-    with staged(10) as stage:
+    with staged(_REPOS) as stage:
         if not is_paced:
             stage.lift_limits()
         stage.world.clock_offset = -comments / 10 - 200
@@ -95,14 +96,15 @@ class _Pages:
 
 
 def _fill(stage: Stage, comments: int, own: int) -> None:
-    """One comment a second in each repo, on a hundred threads."""
+    """One comment a second in each repo, on a hundred threads. The last in each is the operator's."""
     chance, words = random.Random(1), _WORDS.split()
-    threads = [stage.thread(repo) for repo in stage.repos for _ in range(100)]
-    operators = set(chance.sample(range(comments), own))
+    threads = [[stage.thread(repo) for _ in range(100)] for repo in stage.repos]
+    last = range(comments - _REPOS, comments)
+    operators = {*last, *chance.sample(range(last.start), own - _REPOS)}
     stage.world.clock_offset += 10
     for number in range(comments):
         stage.world.clock_offset += 0.1
-        thread = chance.choice(threads)
+        thread = chance.choice(threads[number % _REPOS])
         if number in operators:
             stage.say(thread)
         else:

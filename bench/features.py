@@ -116,8 +116,11 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     asked = [stage.say(stage.thread(stage.repos[0])) for _ in range(20 * times)]
     stage.wait(lambda: all(len(comment.reactions) == 2 for comment in asked), 600)
     text, thread = str(inputs / "text.md"), stage.thread(external)
-    held = [["tool with", text, "create_issue", {"title": f"Number {n}"}] for n in range(5 * times)]
-    yield "A write of 6 kB, until it is held", _timed(stage, thread, *held, outcome="held")
+    held = [["tool with", text, "create_issue", {"title": f"Number {n}"}] for n in range(5)]
+    yield (
+        "A write of 6 kB, until it is held",
+        median(_timed(stage, thread, *held, outcome="held") for _ in range(times)),
+    )
     for _ in range(10):
         stage.ask(stage.threads[stage.control], ["say", text])
 
@@ -134,7 +137,9 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     yield "`nexus send` of 6 kB", stage.time_cli("send", worker, f"{Path(text).read_text()}\n[]")
     status = stage.world.comment(stage.threads[stage.control], stage.operator, "/status")
     stage.wait(lambda: len(status.reactions) == 2)
-    reply = next(post for post in status.thread.children if post.id > status.id and "spent" in post.body.lower())
+    reply = next(
+        post for post in status.thread.children if post.id > status.id and "spent" in post.body.lower()
+    )
     yield "`/status`, from 👀 to its reply", reply.born - stage.acknowledged[status.id]
     for thread in [comment.thread for comment in asked]:
         stage.world.close(thread)

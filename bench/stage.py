@@ -137,4 +137,6 @@ def staged(repos: int, conditions: Conditions | None = None) -> Iterator[Stage]:
         yield stage
         printed = stage.output.read_text()
         if stage.conditions.refusals or "Traceback" in printed or " crashed: " in printed:
-            raise RuntimeError(f"GitHub refused {stage.conditions.refusals} requests; it printed:\n{printed}")
+            raise RuntimeError(
+                f"a limit or a crash, at peaks of {stage.conditions.peaks}; it printed:\n{printed}"
+            )

@@ -1,6 +1,7 @@
 """The scenarios that only nexus has: prompts, workers, and starting up."""
 
 import json
+import os
 import sqlite3
 import time
 from contextlib import closing
@@ -12,6 +13,8 @@ from bench.stage import NEXUS, Stage, staged
 from nexus import chain
 from nexus.logs import timestamp
 from nexus.sim.world import Post
+
+_LINES_IN_A_LOG = 35_000  # about the 10 MB at which it rotates
 
 
 def prompts(scale: Scale) -> list[Figure]:
@@ -69,14 +72,18 @@ def start_up(scale: Scale) -> list[Figure]:
 
 def lengthen_log(stage: Stage, lines: int) -> None:
     """As if a daemon that is now stopped had written that many more, over the last month."""
-    last = json.loads(stage.state.action_log.read_text().splitlines()[-1])
+    log = stage.state.action_log
+    last = json.loads(log.read_text().splitlines()[-1])
     seq, previous, now = last["seq"], last["hash"], time.time()
-    with stage.state.action_log.open("a") as log:
-        for left in range(lines, 0, -1):
-            seq, ts = seq + 1, timestamp(now - 30 * 86_400 * left / lines)
-            event = f'{{"ts":"{ts}","agent":"publisher","event":"write-done","write":{seq},"seq":{seq}}}'
-            line, previous = chain.link(event, previous)
-            log.write(f"{line}\n")
+    for left in range(lines, 0, -_LINES_IN_A_LOG):
+        with log.open("a") as stream:
+            for age in range(left, max(0, left - _LINES_IN_A_LOG), -1):
+                seq, at = seq + 1, now - 30 * 86_400 * age / lines
+                details = f'"agent":"publisher","event":"write-done","write":{seq},"seq":{seq}'
+                line, previous = chain.link(f'{{"ts":"{timestamp(at)}",{details}}}', previous)
+                stream.write(f"{line}\n")
+        if left > _LINES_IN_A_LOG:
+            os.utime(log.rename(log.with_suffix(f".{seq:012}.jsonl")), (at, at))
     with closing(sqlite3.connect(stage.state.database)) as store, store:
         head = json.dumps({"seq": seq, "hash": previous})
         store.execute("UPDATE settings SET value = ? WHERE key = ?", (head, chain.HEAD))

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from threading import Thread
 
@@ -40,12 +41,12 @@ def run(connect: Callable[[Orders], Callable[[str], None]]) -> None:
 
     def work(first: int) -> None:
         poll, due = connect(orders), began + first * step
-        while True:
-            for index in range(first, len(orders.repos), orders.threads):
-                if (wait := due + (index - first) * step - time.monotonic()) > 0:
-                    time.sleep(wait)
-                poll(orders.repos[index])
-            due = max(due + orders.interval, time.monotonic() - orders.interval)
+        own = orders.repos[first :: orders.threads]
+        for name in cycle(own):
+            if (wait := due - time.monotonic()) > 0:
+                time.sleep(wait)
+            poll(name)
+            due = max(due + orders.interval / len(own), time.monotonic())
 
     for first in range(min(orders.threads, len(orders.repos))):
         Thread(target=work, args=[first]).start()

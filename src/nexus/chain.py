@@ -42,13 +42,18 @@ def link(event: str, previous: str) -> tuple[str, str]:
     return f'{hashed},"hash":"{digest}"}}', digest
 
 
-def read(log: Path) -> Iterator[Line]:
-    """Every line, through the rotated files. The newest is opened first, since it may be rotated."""
+def read(log: Path, written_since: float = 0) -> Iterator[Line]:
+    """Every line, through the rotated files that were last written since then.
+
+    The newest is opened first, since it may be rotated.
+    """
     with ExitStack() as stack:
         newest = None
         with suppress(FileNotFoundError):
             newest = stack.enter_context(log.open("rb"))
         for path in sorted(log.parent.glob(f"{log.stem}.{'[0-9]' * 12}{log.suffix}")):
+            if written_since and path.stat().st_mtime < written_since:
+                continue
             with path.open("rb") as stream:
                 if newest and Path(f"/proc/self/fd/{newest.fileno()}").samefile(path):
                     break

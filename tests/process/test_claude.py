@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from nexus.sim.model import Use, error
-from support.harness import BOT, HOLD, MODEL_KEY, Failing, bash, descendants, instructions, is_alive
+from support.harness import BOT, HOLD, MODEL_KEY, Failing, Gate, bash, descendants, instructions, is_alive
 
 
 def last_conversation(model):
@@ -246,3 +246,30 @@ def test_an_idle_workers_process_ends_and_its_next_directive_resumes_the_convers
 
     assert nexus.ask(issue, "again").startswith("Again.")
     assert "Remembered plum." in last_conversation(model)
+
+
+def test_a_live_agent_gets_its_prompt_before_the_fetch_and_acts_only_after_it(nexus, model):
+    model.scripts = {
+        "first": ["Ready."],
+        "second": [bash("git log -1 --format=%s origin/main"), "Saw {result}"],
+    }
+    issue = nexus.thread()
+    nexus.start().ask(issue, "first")
+    nexus.app.git.commit("refs/heads/main", {"new": "x"}, "THE NEWEST")
+    nexus.github.faults.append(fetch := Gate("GET", "/info/refs"))
+    calls, asked = len(model.calls), nexus.say(issue, "second")
+    nexus.wait(lambda: fetch.reached.is_set() and len(model.calls) > calls)
+    nexus.ask(nexus.thread(nexus.control), "first")  # time enough to have run the tool
+    fetch.opened.set()
+    nexus.answered(asked)
+    assert "Saw THE NEWEST" in nexus.replies(issue)[-1]
+
+
+def test_a_fetch_that_fails_under_a_live_agent_fails_the_turn_before_any_tool_runs(nexus, model):
+    model.scripts = {"first": ["Ready."], "second": [bash("touch ~/acted"), "Done."]}
+    issue = nexus.thread()
+    nexus.start().ask(issue, "first")
+    nexus.github.faults.append(Failing("GET", "/info/refs", 404))
+    assert "git fetch failed" in nexus.ask(issue, "second")
+    assert not (nexus.worker_home("app-1") / "acted").exists()
+    assert "Ready." in nexus.ask(issue, "first")

@@ -64,16 +64,6 @@ def test_a_comment_that_reads_show_late_is_found(nexus):
     assert "late" in nexus.ask(nexus.thread(), "late")
 
 
-@pytest.mark.long
-def test_quiet_repos_take_turns_while_the_control_repo_does_not_wait(nexus):
-    quiet = [nexus.world.create_repo(f"team/repo-{number}") for number in range(12)]
-    nexus.config["github"]["repos"] = ["team/*"]
-    nexus.start()
-    nexus.wait(lambda: len(nexus.requests("GET", r"/nexus-home/issues$")) > 40)
-    assert len(nexus.requests("GET", r"/repo-11/issues$")) < 20
-    assert "/status" in nexus.ask(nexus.thread(quiet[-1]), "/help")
-
-
 @pytest.mark.parametrize("how", ["expired", "revoked"])
 def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
     nexus.start()

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.harness import COMMIT, PUBLISH, Failing, comment
+from support.harness import COMMIT, PUBLISH, Failing, comment, results, tool
 
 
 def test_a_reply_carries_nexus_own_findings_whatever_the_agent_claims(nexus):
@@ -218,3 +218,10 @@ def test_a_push_that_keeps_failing_delays_no_comment_and_gives_way_to_the_next(n
     broken.times = 0
     nexus.answered(asked)
     assert nexus.app.git.git("log", "--format=%s", "main..nexus/app-1") == "Mended"
+
+
+def test_an_upload_whose_connection_drops_lands_once(nexus):
+    nexus.start()
+    nexus.github.faults.append(Failing("PUT", "/contents/", None, after=True))
+    assert results(nexus.ask(nexus.thread(), tool("upload", path="README.md"))) == ["done"]
+    assert nexus.control.git.git("rev-list", "--count", "main") == "1"

@@ -51,6 +51,11 @@ def test_verify_names_an_edited_a_removed_or_a_truncated_line_across_rotation(ne
     assert list(map(json.loads, listed)) == nexus.events()
     since = nexus.cli("audit", "--since", nexus.events("start")[-1]["ts"]).stdout
     assert ('text="the last"' in since, "xxx" in since) == (True, False)
+    oldest = min(nexus.state.root.glob("action-log.*.jsonl"))
+    os.utime(oldest, (0, 0))  # so that it is not even opened
+    assert len(nexus.cli("audit", "--since", "1h").stdout.splitlines()) == len(
+        listed
+    ) - oldest.read_text().count("\n")
     assert nexus.cli("audit", "--since", "soon").returncode == 2
 
     # A daemon that goes on does not paper over it.

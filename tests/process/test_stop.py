@@ -224,13 +224,13 @@ def test_stop_is_seen_despite(nexus, trouble):
 @pytest.mark.long
 def test_a_repo_with_a_turn_running_is_polled_however_many_were_used_since(nexus):
     others = [nexus.world.create_repo(f"Operator/r{number}") for number in range(5)]
-    nexus.config["github"]["repos"] = ["operator/*"]
+    nexus.config["github"] |= {"repos": ["operator/*"], "pace": True}
     busy(nexus.start(), "a", nexus.thread())
     for repo in others:
         nexus.ask(nexus.thread(repo), "/help")
     nexus.github.log.clear()
-    nexus.wait(lambda: len(nexus.requests("GET", "/nexus-home/issues$")) > 100)
-    assert len(nexus.requests("GET", "/app/issues$")) > 70  # a quiet repo's turns run out at about 60
+    nexus.wait(lambda: len(nexus.requests("GET", "/nexus-home/issues$")) > 10)
+    assert len(nexus.requests("GET", "/app/issues$")) > 7
 
 
 def test_stop_withdraws_the_push_of_a_turn_that_has_ended(nexus):

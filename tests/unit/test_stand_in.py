@@ -1,12 +1,15 @@
 """The stand-in refuses what GitHub refuses; otherwise the tests that rely on it would show little."""
 
 import time
+from collections import Counter
 
 import httpx
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from nexus.github.glance import GLANCE
+from nexus.sim.limits import Conditions
 from nexus.sim.rig import app_key
 
 
@@ -79,3 +82,18 @@ def test_a_reaction_is_idempotent_and_graphql_is_validated(nexus, http):
     )
     assert "data" not in wrong
     assert (gone["data"], gone["errors"][0]["type"]) == ({"nodes": [None]}, "NOT_FOUND")
+
+
+def test_under_githubs_conditions_the_secondary_limits_bind(nexus, http):
+    nexus.thread()
+    token = mint(nexus, http)
+    nexus.github.faults.append(conditions := Conditions(round_trip=0, fetch_seconds=0))
+    path, body = "/repos/operator/app/issues/1/reactions", {"content": "eyes"}
+    assert Counter(http.post(path, json=body, headers=token).status_code for _ in range(81))[403] == 1
+    assert Counter(http.get("/users/operator", headers=token).status_code for _ in range(501))[403] == 1
+    assert (conditions.refusals, conditions.peaks["REST points a minute"]) == (2, 900)
+
+
+def test_a_large_query_costs_more_points(nexus, http):
+    token, query = mint(nexus, http), {"query": GLANCE, "variables": {"ids": [nexus.app.node_id] * 100}}
+    assert http.post("/graphql", json=query, headers=token).headers["x-ratelimit-used"] == "2"

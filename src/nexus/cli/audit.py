@@ -13,6 +13,7 @@ from nexus.paths import Fatal, StateFolder
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MAX_FAULTS = 20
+_CLOCK_DOUBT_SECONDS = 86_400  # the clock may have been set back while a file was written
 
 
 class _Dated(msgspec.Struct):
@@ -47,8 +48,9 @@ def audit(context: click.Context, since: str, as_json: bool) -> None:
     if context.invoked_subcommand:
         return
     out, unreadable = sys.stdout.buffer, 0
+    earliest = datetime.fromisoformat(f"{since}Z").timestamp() - _CLOCK_DOUBT_SECONDS if since else 0
     with suppress(BrokenPipeError):
-        for line in chain.read(_state().action_log):
+        for line in chain.read(_state().action_log, earliest):
             try:
                 if msgspec.json.decode(line.raw, type=_Dated).ts >= since:
                     text = None if as_json else render.printable(render.event(msgspec.json.decode(line.raw)))

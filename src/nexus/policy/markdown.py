@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 from markdown_it import MarkdownIt
@@ -250,4 +251,9 @@ def _used_definition(definition: str, source: str) -> str:
 
 
 def _is_used(label: str, source: str) -> bool:
-    return source.count(label) > source.count(f"{label}:")
+    return label in _labels_in_use(source)
+
+
+@lru_cache(maxsize=_MAX_QUOTE_DEPTH + 1)
+def _labels_in_use(source: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\[[^\[\]]*\](?!:)", source))

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from enum import IntEnum
 from statistics import median
 
 import anyio
@@ -12,34 +13,45 @@ from nexus.net.client import Response
 from nexus.policy import polling
 from nexus.policy.polling import Attention, Debt, Quota, Rank
 
+_NO_WAIT_SECONDS = 0.001
 _TIMED_RESPONSES = 9
-_BURST_REQUESTS = 12  # and twice as many for those that go first
+_BURST_POLLS, _BURST_READS = 10, 24
 _BURST_POINTS = 4
 _READS_IN_A_LOOK = 8  # any more are a backlog
 _QUIET_LOOKS_AT_ONCE = 10
 
 
+class _Line(IntEnum):
+    """Each may run up one more burst of debt than the one before, and so never waits for that one."""
+
+    LAST = 1
+    FIRST = 2
+    CONTROL = 3
+
+
 class _Allowance:
-    def __init__(self, usual_cost: float) -> None:
+    def __init__(self, usual_cost: float, burst: int) -> None:
+        self._burst = burst * usual_cost
         self.cost = self.usual_cost = usual_cost
         self._debt = Debt()
-        self._lines = anyio.Lock(fast_acquire=True), anyio.Lock(fast_acquire=True)
+        self._lines = {line: anyio.Lock(fast_acquire=True) for line in _Line}
 
-    async def take(self, goes_first: bool, requests: float = 1) -> None:
-        burst = _BURST_REQUESTS * self.usual_cost * (1 + goes_first)
-        async with self._lines[goes_first]:
-            while (wait := self._debt.owed(anyio.current_time()) - burst) > 0:  # noqa: ASYNC110
+    async def take(self, line: _Line, requests: float = 1) -> None:
+        burst = self._burst * line
+        async with self._lines[line]:
+            while (wait := self._debt.owed(anyio.current_time()) - burst) > _NO_WAIT_SECONDS:  # noqa: ASYNC110
                 await anyio.sleep(wait)
             self._debt.add(anyio.current_time(), self.cost * requests)
 
 
 class Pace:
     def __init__(self, wiring: Wiring, installation: int, attention: Attention) -> None:
-        self.polls, self.reads = _Allowance(polling.POLL_SECONDS), _Allowance(polling.READ_SECONDS)
+        self.polls = _Allowance(polling.POLL_SECONDS, _BURST_POLLS)
+        self.reads = _Allowance(polling.READ_SECONDS, _BURST_READS)
         self.quiet_looks = anyio.Semaphore(_QUIET_LOOKS_AT_ONCE)
         self.quickest = math.inf
         self._wiring = wiring
-        self._attention = attention
+        self.attention = attention
         self._subject = f"polling for installation {installation} is slowed"
         self._times: deque[float] = deque(maxlen=_TIMED_RESPONSES)
         self._quota: Quota | None = None
@@ -49,7 +61,9 @@ class Pace:
     async def afford(self, account: int | None) -> None:
         while account in self._accounts and (gap := self._gap()):
             assert self._quota
-            if (wait := self._accounts[account].owed(anyio.current_time()) - _BURST_POINTS * gap) <= 0:
+            if (
+                wait := self._accounts[account].owed(anyio.current_time()) - _BURST_POINTS * gap
+            ) <= _NO_WAIT_SECONDS:
                 return
             left = self._quota.resets_at - self._wiring.now()
             cause = f"{self._quota.remaining} of {self._quota.limit} requests are left for this hour"
@@ -62,7 +76,7 @@ class Pace:
         self.quickest = min(self.quickest, response.seconds)
         work = polling.work_in(median(self._times), self.quickest)
         for allowance in (self.polls, self.reads):
-            allowance.cost = polling.cost(allowance.usual_cost, work, self._attention.has_quiet)
+            allowance.cost = polling.cost(allowance.usual_cost, work, self.attention.has_quiet)
         if not (gap := self._gap()):
             self._accounts.clear()
             self._wiring.alerts.end("poller", self._subject)
@@ -80,19 +94,21 @@ class LookPacer:
     def __init__(self, pace: Pace, repo_id: int, rank: Rank, is_urgent: bool) -> None:
         self._pace = pace
         self._account = None if rank is Rank.QUIET and not is_urgent else repo_id
-        self._goes_first = rank is Rank.FIRST or is_urgent
+        self._line = _Line.FIRST if rank is Rank.FIRST or is_urgent else _Line.LAST
+        if repo_id == pace.attention.control:
+            self._line = _Line.CONTROL
         self._reads = 0
 
     async def before(self, is_poll: bool) -> None:
         await self._pace.afford(self._account)
         self._reads += not is_poll
         if is_poll:
-            await self._pace.polls.take(self._goes_first)
+            await self._pace.polls.take(self._line)
         elif self._reads <= _READS_IN_A_LOOK:
-            await self._pace.reads.take(self._goes_first)
+            await self._pace.reads.take(self._line)
         else:
-            await self._pace.polls.take(goes_first=False)
-            await self._pace.reads.take(goes_first=False, requests=0.5)
+            await self._pace.polls.take(_Line.LAST)
+            await self._pace.reads.take(_Line.LAST, requests=0.5)
 
     def after(self, response: Response) -> None:
         self._pace.note(self._account, response)

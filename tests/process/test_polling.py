@@ -1,0 +1,137 @@
+"""Many repos: the quiet ones share a query, and are asked by themselves only once they have changed."""
+
+import pytest
+
+from nexus.sim.limits import Conditions
+from nexus.sim.server import Reply
+from support.harness import BOT, Failing
+
+
+@pytest.fixture
+def team(nexus):
+    nexus.config["github"] |= {"repos": ["team/*"], "pace": True}
+    return [
+        nexus.world.create_repo(f"team/repo-{number}", {"README.md": "x"} if number < 2 else None)
+        for number in range(12)
+    ]
+
+
+def glances(nexus):
+    return [request for request, _ in nexus.requests("POST", "/graphql") if b"Glance" in request.body]
+
+
+def asked_alone(nexus):
+    return {request.path.split("/")[3] for request, _ in nexus.requests("GET", "^/repos/team/")}
+
+
+def test_a_comment_a_review_and_an_issue_in_quiet_repos_are_found_and_no_other_repo_is_asked(nexus, team):
+    thread, pull = nexus.thread(team[0]), nexus.pull(team[1])
+    thread.updated_at = pull.updated_at = thread.created_at - 100
+    nexus.start()
+    assert (len(glances(nexus)), asked_alone(nexus)) == (1, set())
+    posts = [
+        nexus.say(thread, "/help"),
+        nexus.world.review(pull, nexus.operator, f"{BOT}\n/help"),
+        nexus.world.open_issue(team[2], nexus.operator, "Help", f"{BOT}\n/help"),
+    ]
+    for post in posts:
+        nexus.answered(post)
+    assert asked_alone(nexus) == {"repo-0", "repo-1", "repo-2"}
+    nexus.wait(lambda: team[0].node_id.encode() not in glances(nexus)[-1].body)  # it is in use now
+
+
+def test_a_restart_reads_only_the_quiet_repos_that_changed_meanwhile(nexus, team):
+    nexus.start().stop()
+    nexus.world.comment(nexus.thread(team[3]), nexus.colleague, "noise")
+    nexus.world.clock_offset += 600
+    nexus.start().stop()
+    assert asked_alone(nexus) == {"repo-3"}
+
+    nexus.github.log.clear()
+    asked = nexus.say(nexus.thread(team[4]), "/help")
+    nexus.world.clock_offset += 600
+    nexus.start().answered(asked)
+    assert asked_alone(nexus) == {"repo-4"}
+
+
+def test_a_change_that_graphql_shows_before_the_lists_do_is_found(nexus, team):
+    nexus.start()
+    for path in ("/repo-0/issues$", "/repo-0/issues/comments$"):
+        nexus.github.faults.append(Failing("GET", path, Reply.of([]), times=2))
+    assert "/status" in nexus.ask(nexus.thread(team[0]), "/help")
+
+
+def test_while_the_shared_query_fails_each_repo_is_asked_by_itself(nexus, team):
+    nexus.github.faults.append(lambda request, serve: Reply(502) if b"Glance" in request.body else serve())
+    nexus.start()
+    assert len(asked_alone(nexus)) == 12
+    assert "/status" in nexus.ask(nexus.thread(team[0]), "/help")
+    first, second, *_ = (request.json()["variables"]["ids"] for request in glances(nexus))
+    assert (len(first), len(second)) == (12, 6)
+
+
+@pytest.mark.long
+def test_a_quiet_repo_that_the_app_loses_is_reported_and_the_rest_go_on(nexus, team):
+    nexus.start()
+    team[5].installation = None
+    nexus.wait(lambda: "team/repo-5 cannot be read" in nexus.alerts())
+    assert "/status" in nexus.ask(nexus.thread(team[0]), "/help")
+
+
+def test_many_names_of_one_owner_are_looked_up_in_one_listing(nexus, team):
+    nexus.config["github"]["repos"] = [repo.full_name for repo in team[:11]] + ["team/missing"]
+    nexus.world.rename_repo(team[0], "renamed")
+    nexus.start()
+    assert len(nexus.status()["repos"]) == 12
+    assert "team/renamed" in nexus.status()["repos"]
+    assert asked_alone(nexus) == {"repo-0", "missing"}
+    assert nexus.status()["problems"] == [
+        "team/missing in github.repos: it does not exist, or the App is not installed there"
+    ]
+
+
+def test_noise_on_a_low_quota_slows_its_repo_and_leaves_the_answer_its_share(nexus):
+    nexus.config["github"]["pace"] = True
+    nexus.world.clock_offset = -nexus.world.now() % 3600 + 60
+    nexus.github.hourly_quota = 100
+    noisy = nexus.thread()
+    nexus.start()
+
+    def is_slowed():
+        nexus.world.comment(noisy, nexus.colleague, "noise")
+        return "is slowed" in nexus.alerts()
+
+    nexus.wait(is_slowed)
+    assert "hello" in nexus.ask(nexus.thread(nexus.control), "hello")
+    assert nexus.github.spent["core"] <= 60
+
+
+def test_a_backlog_is_read_once_however_often_its_repo_is_looked_at_again(nexus):
+    nexus.start().stop()
+    thread = nexus.thread()
+    for _ in range(500):
+        nexus.world.clock_offset += 0.05
+        nexus.world.comment(thread, nexus.colleague, "noise")
+    nexus.world.clock_offset += 10
+    nexus.start()
+
+    def pages():
+        return [
+            request for request, _ in nexus.requests("GET", "/issues/comments$") if "since" in request.query
+        ]
+
+    walked = len(pages())
+    nexus.wait(lambda: len(nexus.requests("GET", "/app/issues/comments$")) >= walked + 3)
+    assert 5 <= walked == len(pages())
+
+
+@pytest.mark.long
+def test_three_hundred_repos_are_polled_within_half_of_each_limit(nexus):
+    repos = [nexus.world.create_repo(f"team/repo-{number}") for number in range(300)]
+    nexus.config["github"] |= {"repos": ["team/*"], "pace": True, "poll_seconds": 0}
+    nexus.github.faults.append(conditions := Conditions())
+    nexus.start()
+    assert "/status" in nexus.ask(nexus.thread(repos[-1]), "/help")
+    assert conditions.refusals == 0
+    assert nexus.github.spent["core"] < 50
+    assert max(len(request.json()["variables"]["ids"]) for request in glances(nexus)) == 50

@@ -1,6 +1,6 @@
 """The HTTP client. The only module that knows httpx.
 
-It calls a transport directly, and that is aiohttp's: httpx's own client and pool take three times the CPU.
+It calls a transport directly, and that is aiohttp's: httpx's own client and pool take far more CPU.
 """
 
 from collections.abc import AsyncIterator, Iterator, Mapping

@@ -1,10 +1,12 @@
 """Many repos: the quiet ones share a query, and are asked by themselves only once they have changed."""
 
+import json
+
 import pytest
 
 from nexus.sim.limits import Conditions
 from nexus.sim.server import Reply
-from support.harness import BOT, Failing
+from support.harness import BOT, Failing, Gate
 
 
 @pytest.fixture
@@ -135,3 +137,49 @@ def test_three_hundred_repos_are_polled_within_half_of_each_limit(nexus):
     assert conditions.refusals == 0
     assert nexus.github.spent["core"] < 50
     assert max(len(request.json()["variables"]["ids"]) for request in glances(nexus)) == 50
+
+
+def test_one_forbidden_repo_spoils_the_shared_query_for_no_other(nexus, team):
+    def forbid(request, serve):
+        reply = serve()
+        if b"Glance" not in request.body:
+            return reply
+        nodes = [None, *json.loads(reply.body)["data"]["nodes"][1:]]
+        return Reply.of({"data": {"nodes": nodes}, "errors": [{"type": "FORBIDDEN", "message": "No"}]})
+
+    nexus.github.faults.append(forbid)
+    nexus.start()
+    assert asked_alone(nexus) == {"repo-0"}
+
+
+def test_a_comment_that_is_newer_than_the_issue_list_does_not_overtake_its_review(nexus):
+    pull, other = nexus.pull(), nexus.thread()
+    pull.updated_at -= 1000
+    nexus.start().github.faults.append(reading := Gate("GET", "/app/issues/comments$"))
+    nexus.world.comment(other, nexus.colleague, "noise")
+    nexus.wait(reading.reached.is_set)
+    review = nexus.world.review(pull, nexus.operator, f"{BOT}\nFIRST")
+    nexus.world.clock_offset += 2
+    comment = nexus.say(pull, "SECOND")
+    nexus.github.faults.append(next_look := Gate("GET", "/app/issues$"))
+    reading.opened.set()
+    nexus.answered(comment)
+    next_look.opened.set()
+    nexus.answered(review)
+    assert "FIRST" in nexus.replies(pull)[0]
+
+
+def test_a_stop_does_not_wait_for_a_long_read(nexus):
+    pull, thread = nexus.pull(), nexus.thread()
+    nexus.start().say(thread, "hold: it")
+    nexus.holding("it")
+    nexus.github.faults.append(reading := Gate("GET", "/reviews$"))
+    nexus.world.comment(pull, nexus.colleague, "noise")
+    nexus.wait(reading.reached.is_set)
+    before = len(nexus.requests("GET", "/nexus-home/issues$"))
+    nexus.wait(
+        lambda: len(nexus.requests("GET", "/nexus-home/issues$")) > before + 2
+    )  # its comments are read
+    stop = nexus.say(thread, "/stop")
+    nexus.wait(lambda: "rocket" in nexus.marks(stop), 12)  # before that request times out
+    reading.opened.set()

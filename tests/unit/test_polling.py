@@ -134,3 +134,9 @@ def test_glances_stay_within_half_the_points_and_half_the_time(repos, each):
     assert points <= 2500
     assert work <= 1800
     assert seconds < 5
+
+
+def test_on_a_half_spent_quota_a_busy_control_repo_still_gets_through_in_seconds():
+    hour = Hour(40, used=range(1, 6), noisy=range(40), remaining=2700).run(600)
+    assert hour.looks[CONTROL] >= 600 / 10
+    assert max(hour.looks[repo] for repo in range(1, 40)) < 15

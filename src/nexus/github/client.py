@@ -15,7 +15,16 @@ from msgspec import Raw, Struct
 from nexus.github import payloads
 from nexus.github.auth import Clock, Token, Tokens, sign
 from nexus.github.endpoints import Endpoints
-from nexus.github.errors import Broken, Limit, RateLimited, Unauthorized, Unavailable, decipher, quota_spent
+from nexus.github.errors import (
+    Broken,
+    Limit,
+    RateLimited,
+    Refused,
+    Unauthorized,
+    Unavailable,
+    decipher,
+    quota_spent,
+)
 from nexus.github.gate import Gate
 from nexus.logs import Alerts
 from nexus.net.client import HttpClient, NetworkError, Response
@@ -101,6 +110,11 @@ class Client:
         self._failures = 0
         self._kept: dict[str, tuple[str | None, Any, float]] = {}
 
+    @property
+    def is_well(self) -> bool:
+        """Whether the next request is likely to be sent at once, and answered."""
+        return not (self._failures or self.gate.standing())
+
     async def get(self, installation: int | None, path: str, shape: type[T]) -> T:
         return payloads.decode((await self.request(installation, "GET", path)).body, shape)
 
@@ -121,9 +135,13 @@ class Client:
         variables: dict[str, Any],
         shape: type[T],
         writes: bool = False,
+        is_poll: bool = False,
     ) -> T:
+        """For a poll, a node that the App may not read is no error: it comes back as null."""
         body = {"query": document, "variables": variables}
-        response = await self.request(installation, "POST", self.endpoints.graphql, body, writes=writes)
+        response = await self.request(
+            installation, "POST", self.endpoints.graphql, body, writes=writes, is_poll=is_poll
+        )
         return payloads.decode(payloads.decode(response.body, _GraphQLReply).data, shape)
 
     async def request(
@@ -188,7 +206,7 @@ class Client:
         self.gate.passed(installation, call.limits)
         if spent := quota_spent(response.headers, now, quota):
             await self.gate.close(installation, spent)
-        if error is None:
+        if error is None or (call.is_poll and isinstance(error, Refused) and response.status == 200):
             return response
         is_stale = token and now - token.minted_at > _REPLICATION_SECONDS
         if isinstance(error, Unauthorized) and installation is not None and token and is_stale:

@@ -46,5 +46,5 @@ class _Nodes(Struct):
 
 async def glance(client: Client, installation: int, node_ids: Sequence[str]) -> dict[str, Newest]:
     """By node id. A repo that is gone, or that the App may not see, is left out."""
-    reply = await client.graphql(installation, GLANCE, {"ids": node_ids}, _Nodes)
+    reply = await client.graphql(installation, GLANCE, {"ids": node_ids}, _Nodes, is_poll=True)
     return {repo.id: (repo.issues.newest, repo.pull_requests.newest) for repo in reply.nodes if repo}

@@ -81,6 +81,10 @@ class Feed(Listing[D]):
             self._first = Page(recent, None, self._first.etag)
         return changed
 
+    @property
+    def first_page(self) -> list[D]:
+        return self._first.items if self._first else []
+
     async def since(self, cut_off: int, surely_read: int) -> AsyncIterator[list[D]]:
         """The first page as last refreshed, and what lies behind it back to `surely_read`. Items may repeat.
 

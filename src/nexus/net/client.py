@@ -19,8 +19,9 @@ from nexus.net.address import is_loopback
 from nexus.net.tunnel import ProxyError, machine_proxy
 
 _CONNECT_SECONDS = 10
+_SEND_SECONDS = 60
 _KEEP_ALIVE_SECONDS = 30
-_FAILURES = (httpx.RequestError, aiohttp.ClientError, HttpProcessingError, OSError)
+_FAILURES = (httpx.RequestError, aiohttp.ClientError, HttpProcessingError, OSError, UnicodeError)
 # The transport's own `ConnectError` also stands for a connection that was dropped after the request.
 _BEFORE_SENDING = (
     aiohttp.ClientConnectorError,
@@ -73,7 +74,10 @@ class HttpClient:
     ) -> Response:
         began = anyio.current_time()
         # Each read is timed alone, so a trickle would never time out.
-        with _translated_errors(), anyio.CancelScope(deadline=began + 2 * self._read_seconds):
+        with (
+            _translated_errors(is_repeated=method == "PUT"),
+            anyio.CancelScope(deadline=began + 2 * self._read_seconds),
+        ):
             response = await self._send(method, url, headers, body)
             try:
                 content = b"" if response.status_code == 304 else await response.aread()
@@ -93,7 +97,8 @@ class HttpClient:
                 async for chunk in response.aiter_bytes():
                     yield chunk
 
-        with _translated_errors():
+        # The transport does not time the sending.
+        with _translated_errors(), anyio.fail_after(self._read_seconds + _SEND_SECONDS):
             response = await self._send("POST", url, headers, body)
         try:
             yield Streamed(response.status_code, _as_dict(response.headers), chunks())
@@ -133,10 +138,11 @@ def _as_dict(headers: httpx.Headers) -> dict[str, str]:
 
 
 @contextmanager
-def _translated_errors() -> Iterator[None]:
+def _translated_errors(is_repeated: bool = False) -> Iterator[None]:
+    """A request that the transport repeats by itself may have been sent, whatever its last try says."""
     try:
         yield
     except _FAILURES as error:
         unsent = isinstance(error, _BEFORE_SENDING) or isinstance(error.__cause__, _BEFORE_SENDING)
         message = str(error).partition("\n")[0] or type(error).__name__
-        raise NetworkError(message, not unsent, isinstance(error, httpx.ReadTimeout)) from None
+        raise NetworkError(message, is_repeated or not unsent, isinstance(error, httpx.ReadTimeout)) from None

@@ -19,7 +19,8 @@ _WORK_SHARE, _GLANCE_WORK_SHARE = 0.75, 0.45
 _LONGEST_ROUND_TRIP = 0.3  # the rest of even the quickest response is work
 
 # Shares of an hourly quota: spent freely, spread over the rest of the hour, and trickled beyond that.
-_FREELY, _SPREAD, _TRICKLE = 0.25, 0.2, 0.04
+_FREELY, _SPREAD, _TRICKLE = 0.25, 0.17, 0.04
+_LEAST_CREDIT, _MOST_CREDIT = 4, 20  # points that a repo may spend at once all the same
 _GLANCE_POINT_SHARE = 0.4
 _USUAL_QUOTA = 5000
 
@@ -46,6 +47,28 @@ class Debt:
 
     def add(self, now: float, seconds: float) -> None:
         self._until = max(self._until, now) + seconds
+
+
+class Accounts:
+    """The points that each spender owes. Those in debt pay off one point between them in each gap."""
+
+    def __init__(self) -> None:
+        self._owed: dict[int | None, float] = {}
+        self._paid_until = 0.0
+
+    def spend(self, account: int | None, now: float, gap: float) -> None:
+        self._pay_off(now, gap)
+        self._owed[account] = self._owed.get(account, 0) + 1
+
+    def wait(self, account: int | None, now: float, gap: float, quota: Quota) -> float:
+        self._pay_off(now, gap)
+        credit = min(_MOST_CREDIT, max(_LEAST_CREDIT, quota.remaining / 100))
+        return max(0, self._owed.get(account, 0) - credit) * gap * len(self._owed)
+
+    def _pay_off(self, now: float, gap: float) -> None:
+        paid = (now - self._paid_until) / (gap * len(self._owed)) if gap and self._owed else math.inf
+        self._owed = {account: owed - paid for account, owed in self._owed.items() if owed > paid}
+        self._paid_until = now
 
 
 class Rank(Enum):

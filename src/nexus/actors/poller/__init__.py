@@ -51,7 +51,7 @@ class Poller:
         self._attention.watch(control, wanted.keys() - {control}, last_used)
         for follower in were_quiet:
             if follower.rank is not Rank.QUIET:
-                follower.wake()
+                follower.promote()
 
         new = [repo for repo in watched if repo.id not in self._followers]
         wiring.unpolled = ((wiring.unpolled or set()) & wanted.keys()) | {repo.id for repo in new}
@@ -92,7 +92,7 @@ class Poller:
         ]
         self._attention.at_work = at_work
         for follower in waking:
-            follower.wake()
+            follower.promote()
 
 
 def _address(repo: Repo) -> object:

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import suppress
 
 import anyio
 
@@ -20,6 +20,7 @@ from nexus.store import repos
 
 _REFUSED_WAIT_SECONDS = 30
 _WAIT_FOR_TICK_SECONDS = 1
+_LISTEN_SECONDS = 2
 _SWEEP_SECONDS = 600
 _QUIET_SWEEP_SECONDS = 6 * 3600
 _MISSES_BEFORE_A_LOOK = 2
@@ -37,8 +38,8 @@ class Follower:
         self._attention = attention
         self._pace = pace
         self._moved = moved
-        self._watch = RepoWatch(wiring, repo)
-        self._nap = anyio.CancelScope()
+        self._watch = RepoWatch(wiring, repo, self._listen_for_stops)
+        self._nap, self._quiet_look = anyio.CancelScope(), anyio.CancelScope()
         self._is_wanted = self.rank is not Rank.QUIET
         self._is_urgent = False
         self._newest: Newest | None = None
@@ -54,11 +55,16 @@ class Follower:
         self._is_wanted = True
         self._nap.cancel()
 
+    def promote(self) -> None:
+        """It is no longer to wait in line with the quiet ones."""
+        self._quiet_look.cancel()
+        self.wake()
+
     def hint(self) -> None:
         """GitHub says that the operator has just written here."""
         self._watch.expect(int(self._wiring.now()))
         self._is_urgent = True
-        self.wake()
+        self.promote()
 
     def take_glance(self, newest: Newest | None) -> None:
         """None if the glance failed for this repo. It is then asked by itself, which also shows why."""
@@ -88,7 +94,9 @@ class Follower:
                     wiring.alerts.end("poller", refusal)
                     wiring.note_polled(self.repo.id)
                 except Renamed:
-                    self._watch = RepoWatch(wiring, await wiring.store.run(repos.get, self.repo.id))
+                    self._watch = RepoWatch(
+                        wiring, await wiring.store.run(repos.get, self.repo.id), self._listen_for_stops
+                    )
                     self._moved()  # the configured name may now be another repo's
                     self.wake()
                 except GitHubError as error:
@@ -123,7 +131,21 @@ class Follower:
     async def _look(self) -> bool:
         rank, pace, is_urgent = self.rank, self._pace, self._is_urgent
         self._is_wanted = self._is_urgent = False
-        pacer = LookPacer(pace, self.repo.id, rank, is_urgent) if pace else None
-        async with pace.quiet_looks if pace and rank is Rank.QUIET and not is_urgent else nullcontext():
-            with paced_by(pacer):
-                return await self._watch.look(sweep=anyio.current_time() >= self._sweep_due)
+        with paced_by(LookPacer(pace, self.repo.id, rank, is_urgent) if pace else None):
+            if pace and rank is Rank.QUIET and not is_urgent:
+                with anyio.CancelScope() as self._quiet_look:
+                    async with pace.quiet_looks:
+                        return await self._watch.look(sweep=anyio.current_time() >= self._sweep_due)
+                return False
+            return await self._watch.look(sweep=anyio.current_time() >= self._sweep_due)
+
+    async def _listen_for_stops(self) -> None:
+        """Beside a read that takes long. Whatever goes wrong here, that read or the next meets it too."""
+        while True:
+            await anyio.sleep(_LISTEN_SECONDS)
+            if self.repo.is_control or self.repo.id in self._attention.at_work:
+                pacer = (
+                    LookPacer(self._pace, self.repo.id, self.rank, is_urgent=False) if self._pace else None
+                )
+                with suppress(GitHubError), paced_by(pacer):
+                    await self._watch.look_for_stops()

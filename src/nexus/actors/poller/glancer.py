@@ -50,7 +50,7 @@ class Glancer:
             size = math.ceil(len(quiet) / math.ceil(len(quiet) / self._size))
             batch, began = heapq.nsmallest(size, quiet, lambda each: each.glanced_at), anyio.current_time()
             found = await self._glance([each.repo.node_id for each in batch if each.repo.node_id])
-            for follower in batch:
+            for follower in quiet if self._failures > QUIET_FAILURES else batch:
                 follower.glanced_at = began
                 follower.take_glance(found.get(follower.repo.node_id or ""))
 

@@ -1,7 +1,7 @@
 """Holds the poller's requests to its share of one installation's limits. Nothing else waits here."""
 
 import math
-from collections import defaultdict, deque
+from collections import deque
 from enum import IntEnum
 from statistics import median
 
@@ -11,12 +11,13 @@ from nexus.actors.wiring import Wiring
 from nexus.github.errors import quota_of
 from nexus.net.client import Response
 from nexus.policy import polling
-from nexus.policy.polling import Attention, Debt, Quota, Rank
+from nexus.policy.polling import Accounts, Attention, Debt, Quota, Rank
 
 _NO_WAIT_SECONDS = 0.001
 _TIMED_RESPONSES = 9
 _BURST_POLLS, _BURST_READS = 10, 24
-_BURST_POINTS = 4
+_CONTROL_WAIT_SECONDS = 3
+_SCARCE = 0.2
 _READS_IN_A_LOOK = 8  # any more are a backlog
 _QUIET_LOOKS_AT_ONCE = 10
 
@@ -56,19 +57,20 @@ class Pace:
         self._times: deque[float] = deque(maxlen=_TIMED_RESPONSES)
         self._quota: Quota | None = None
         # A noisy repo slows only itself. The quiet ones share one account, under None.
-        self._accounts: defaultdict[int | None, Debt] = defaultdict(Debt)
+        self._accounts = Accounts()
 
     async def afford(self, account: int | None) -> None:
-        while account in self._accounts and (gap := self._gap()):
-            assert self._quota
-            if (
-                wait := self._accounts[account].owed(anyio.current_time()) - _BURST_POINTS * gap
-            ) <= _NO_WAIT_SECONDS:
+        began = anyio.current_time()
+        while (quota := self._quota) and (gap := polling.quota_gap(quota, self._wiring.now())):
+            now = anyio.current_time()
+            wait = self._accounts.wait(account, now, gap, quota)
+            if account == self.attention.control and quota.remaining > quota.limit * _SCARCE:
+                wait = min(wait, began + _CONTROL_WAIT_SECONDS - now)  # a stop must get through
+            if wait <= _NO_WAIT_SECONDS:
                 return
-            left = self._quota.resets_at - self._wiring.now()
-            cause = f"{self._quota.remaining} of {self._quota.limit} requests are left for this hour"
-            self._wiring.alerts.begin("poller", self._subject, cause, left)
-            await anyio.sleep(min(wait, left))
+            cause = f"{quota.remaining} of {quota.limit} requests are left for this hour"
+            self._wiring.alerts.begin("poller", self._subject, cause, quota.resets_at - self._wiring.now())
+            await anyio.sleep(min(wait, _CONTROL_WAIT_SECONDS))
 
     def note(self, account: int | None, response: Response) -> None:
         self._quota = quota_of(response.headers) or self._quota
@@ -77,15 +79,11 @@ class Pace:
         work = polling.work_in(median(self._times), self.quickest)
         for allowance in (self.polls, self.reads):
             allowance.cost = polling.cost(allowance.usual_cost, work, self.attention.has_quiet)
-        if not (gap := self._gap()):
-            self._accounts.clear()
+        if not (gap := polling.quota_gap(self._quota, self._wiring.now())):
+            self._accounts = Accounts()
             self._wiring.alerts.end("poller", self._subject)
         elif response.status != 304:
-            self._accounts[account].add(anyio.current_time(), gap)
-
-    def _gap(self) -> float:
-        gap, now = polling.quota_gap(self._quota, self._wiring.now()), anyio.current_time()
-        return gap and gap * max(1, sum(bool(debt.owed(now)) for debt in self._accounts.values()))
+            self._accounts.spend(account, anyio.current_time(), gap)
 
 
 class LookPacer:

@@ -1,12 +1,13 @@
 """Reads what has changed in one repo, and keeps of it only the operator's texts."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
-from nexus.actors.patience import QUIET_FAILURES
+from nexus.actors.patience import QUIET_FAILURES, off_loop
 from nexus.actors.poller import sightings
 from nexus.github.client import Client
 from nexus.github.errors import Refused, Unavailable, Unreadable, ignoring_gone
@@ -14,26 +15,32 @@ from nexus.github.listing import Listing
 from nexus.github.payloads import Dated, Issue, IssueComment, Note, Review, seconds
 from nexus.github.reads import RepoReader
 from nexus.model import Candidate, Identity, Repo
+from nexus.policy import commands
 from nexus.policy.eligibility import worth_vetting
 from nexus.supervision import together
 
 _PULLS_AT_ONCE = 4
 
 
-class Seen(Struct):
-    found: list[Candidate] = field(default_factory=list)
-    closed: dict[int, bool] = field(default_factory=dict)  # by number
-    newest: int = 0
-    trouble: Exception | None = None  # with a part, which was left out
+class Seen(Struct, frozen=True):
+    found: list[Candidate]
+    closed: dict[int, bool]  # by number
+    newest: int
+    trouble: Exception | None  # with a part, which was left out
 
 
 class Survey:
-    def __init__(self, github: Client, repo: Repo) -> None:
+    def __init__(
+        self, github: Client, repo: Repo, hurry: Callable[[list[Candidate]], Awaitable[None]]
+    ) -> None:
+        """`hurry` gets the comments as soon as they are read, so that a stop waits for nothing else."""
+        self._hurry = hurry
         self._github = github
         self._repo = repo
         self._reader = RepoReader(github, repo)
         self._issues = self._reader.issues()
         self._comments = self._reader.comments()
+        self._latest = self._reader.comments()
         self._notes = self._reader.notes()
         self._pulls: dict[int, tuple[Listing[Review], Listing[Note]]] = {}
         self._failures = 0
@@ -43,14 +50,7 @@ class Survey:
     async def has_changed(self, cut_off: int) -> bool:
         return await self._issues.refresh(cut_off, is_poll=True)
 
-    async def read(
-        self,
-        who: Identity,
-        cut_off: int,
-        surely_read: int,
-        is_whole: bool,
-        on_comments: Callable[[list[Candidate]], Awaitable[None]],
-    ) -> Seen:
+    async def read(self, who: Identity, cut_off: int, surely_read: int, is_whole: bool) -> Seen:
         """Unless it `is_whole`, the inline comments are read only if a pull request has moved."""
         self._who, self._trouble = who, None
         threads: dict[int, Issue] = {}
@@ -58,35 +58,51 @@ class Survey:
             threads |= {
                 each.number: each if self._matters(each) else replace(each, body=None) for each in page
             }
-        seen = Seen(newest=max((seconds(issue.updated_at) for issue in threads.values()), default=0))
-
-        async def read_comments() -> None:
-            own: dict[int, IssueComment] = {}
-            await self._comments.refresh(cut_off)
-            async for page in self._comments.since(cut_off, surely_read):
-                own |= {each.id: each for each in page if each.user and each.user.id == who.operator_id}
-            comments = list(filter(self._matters, own.values()))
-            await self._add_missing(threads, (comment.number for comment in comments))
-            found = [
-                sightings.of_comment(self._repo, threads[c.number], c)
-                for c in comments
-                if c.number in threads
-            ]
-            found += [
-                sightings.of_thread(self._repo, issue) for issue in threads.values() if self._matters(issue)
-            ]
-            seen.found += found
-            await on_comments(found)
+        newest = max((seconds(issue.updated_at) for issue in threads.values()), default=0)
+        listed = {number: seconds(issue.updated_at) for number, issue in threads.items()}
+        reviews: dict[int, list[Candidate]] = {}
 
         async with together() as tasks:
-            tasks.start_soon(read_comments)
             if is_whole or any(issue.pull_request is not None for issue in threads.values()):
-                reviews = await self._read_reviews(threads, cut_off, surely_read)
-                seen.found += reviews
-        seen.closed = {number: issue.state == "closed" for number, issue in threads.items()}
-        seen.trouble = self._trouble
+                tasks.start_soon(self._read_moved_pulls, threads, reviews, cut_off, surely_read)
+            own: dict[int, IssueComment] = {}
+            await self._comments.refresh(cut_off)
+            async for comments in self._comments.since(cut_off, surely_read):
+                own |= {each.id: each for each in comments if each.user and each.user.id == who.operator_id}
+            found = await self._as_candidates(own.values(), threads)
+            await self._hurry(found)
+        # A comment that is newer than the issue list may follow a review that is newer too.
+        ahead = {
+            c.thread.number
+            for c in found
+            if c.on_pull_request and c.published > listed.get(c.thread.number, 0)
+        }
+        await self._read_pulls(ahead, threads, reviews, ahead)
+
+        self._pulls = {number: lists for number, lists in self._pulls.items() if number in reviews}
         self._failures *= bool(self._trouble)
-        return seen
+        found += [
+            sightings.of_thread(self._repo, issue) for issue in threads.values() if self._matters(issue)
+        ]
+        found += [
+            c for c in chain(*reviews.values()) if worth_vetting(c.author_id, c.published, who, self._repo)
+        ]
+        closed = {number: issue.state == "closed" for number, issue in threads.items()}
+        return Seen(found, closed, newest, self._trouble)
+
+    async def look_for_stops(self, who: Identity, cut_off: int) -> None:
+        """Among the newest comments alone. It may run beside a `read`."""
+        self._who = who
+        if await self._latest.refresh(cut_off, is_poll=True):
+            stops = await off_loop(_with_a_stop, list(filter(self._matters, self._latest.first_page)), who)
+            await self._hurry(await self._as_candidates(stops, {}))
+
+    async def _as_candidates(
+        self, comments: Iterable[IssueComment], threads: dict[int, Issue]
+    ) -> list[Candidate]:
+        own = list(filter(self._matters, comments))
+        await self._add_missing(threads, (comment.number for comment in own))
+        return [sightings.of_comment(self._repo, threads[c.number], c) for c in own if c.number in threads]
 
     @contextmanager
     def _one_part(self) -> Iterator[None]:
@@ -105,9 +121,9 @@ class Survey:
     def _matters(self, post: Dated) -> bool:
         return worth_vetting(post.author_id, seconds(post.created_at), self._who, self._repo)
 
-    async def _read_reviews(
-        self, threads: dict[int, Issue], cut_off: int, surely_read: int
-    ) -> list[Candidate]:
+    async def _read_moved_pulls(
+        self, threads: dict[int, Issue], into: dict[int, list[Candidate]], cut_off: int, surely_read: int
+    ) -> None:
         """Reviews have no repo-wide list, so each pull request that moved is asked."""
         noted: set[int] = set()
         with self._one_part():
@@ -115,27 +131,31 @@ class Survey:
             async for page in self._notes.since(cut_off, surely_read):
                 noted |= {note.number for note in page if note.author_id == self._who.operator_id}
         await self._add_missing(threads, noted)
-        self._pulls = {
-            number: self._pulls.get(number)
-            or (self._reader.reviews_on(number), self._reader.notes_on(number))
-            for number, issue in threads.items()
-            if issue.pull_request is not None
-        }
-        found: list[Candidate] = []
-        unread = iter(self._pulls.items())
+        pulls = [number for number, issue in threads.items() if issue.pull_request is not None]
+        await self._read_pulls(pulls, threads, into, noted)
 
-        async def read_pulls() -> None:
-            for number, (review_list, note_list) in unread:
+    async def _read_pulls(
+        self,
+        numbers: Collection[int],
+        threads: dict[int, Issue],
+        into: dict[int, list[Candidate]],
+        noted: set[int],
+    ) -> None:
+        unread = iter(numbers)
+
+        async def read_some() -> None:
+            for number in unread:
+                lists = self._reader.reviews_on(number), self._reader.notes_on(number)
+                review_list, note_list = self._pulls.setdefault(number, lists)
                 with self._one_part():
                     reviews = [r for r in await review_list.all() if r.author_id == self._who.operator_id]
                     # By pull request, not by time: a note may keep the date on which it was drafted.
                     notes = await note_list.all() if reviews or number in noted else []
-                    found.extend(sightings.of_reviews(self._repo, threads[number], reviews, notes))
+                    into[number] = list(sightings.of_reviews(self._repo, threads[number], reviews, notes))
 
         async with together() as tasks:
-            for _ in range(min(_PULLS_AT_ONCE, len(self._pulls))):
-                tasks.start_soon(read_pulls)
-        return [c for c in found if worth_vetting(c.author_id, c.published, self._who, self._repo)]
+            for _ in range(min(_PULLS_AT_ONCE, len(numbers))):
+                tasks.start_soon(read_some)
 
     async def _add_missing(self, threads: dict[int, Issue], numbers: Iterable[int]) -> None:
         for number in set(numbers) - threads.keys():
@@ -145,3 +165,11 @@ class Survey:
             except Unreadable as error:
                 source = f"{self._repo.name}#{number}"
                 await self._github.set_aside(source, str(error), source.encode())
+
+
+def _with_a_stop(comments: list[IssueComment], who: Identity) -> list[IssueComment]:
+    return [
+        c
+        for c in comments
+        if commands.STOPS.intersection(commands.parse(c.body or "", who.bot_slug).commands)
+    ]

@@ -1,6 +1,7 @@
 """Looks at one repo. While nothing changes, a look is one conditional request."""
 
 import math
+from collections.abc import Callable, Coroutine
 
 import anyio
 
@@ -9,7 +10,7 @@ from nexus.actors.poller.survey import Survey
 from nexus.actors.wiring import Wiring
 from nexus.model import Candidate, Repo
 from nexus.store import Transaction, candidates, pins, repos, workers
-from nexus.supervision import together
+from nexus.supervision import background, together
 
 _OVERLAP_SECONDS = 60
 # A second change in the same second, or one that reads show late, may not move the issue list.
@@ -17,6 +18,7 @@ _LOOK_AGAIN_SECONDS = (0.9, 3)
 _CLOCK_DOUBT_SECONDS = 3
 _RETRY_SECONDS = 15
 _PRIVACY_SECONDS = 5
+_NAME_STANDS_SECONDS = 1
 
 
 class Renamed(Exception):
@@ -24,16 +26,20 @@ class Renamed(Exception):
 
 
 class RepoWatch:
-    def __init__(self, wiring: Wiring, repo: Repo) -> None:
+    def __init__(
+        self, wiring: Wiring, repo: Repo, beside_reads: Callable[[], Coroutine[None, None, None]]
+    ) -> None:
+        self._beside_reads = beside_reads
         self.swept_at: float | None = None
         self._wiring = wiring
         self._repo = repo
         self._settle_seconds = wiring.setup.config.github.settle_seconds
-        self._survey = Survey(wiring.github, repo)
+        self._survey = Survey(wiring.github, repo, self._hurry)
         self._cursor, self._read_at = repo.cursor, repo.read_at
         self._announced = 0
         self._due: list[float] = []
         self._has_changed = False  # since the last look that was stored
+        self._has_news = False
         self._recorded: set[Candidate] = set()
         self._privacy_due = 0.0
 
@@ -60,37 +66,29 @@ class RepoWatch:
             self._has_changed = True
             self._look_again(began)
         if sweep or began >= self.next_due:
-            return await self._read(began, began_on_github, is_whole=sweep or self._has_changed)
-        return False
+            async with background() as tasks:
+                tasks.start_soon(self._beside_reads)
+                await self._read(began, began_on_github, sweep)
+        has_news, self._has_news = self._has_news, False
+        return has_news
 
-    async def _read(self, began: float, began_on_github: int, is_whole: bool) -> bool:
-        wiring, survey, has_news = self._wiring, self._survey, False
+    async def look_for_stops(self) -> None:
+        await self._survey.look_for_stops(await self._wiring.store.run(pins.identity), self._cut_off)
+
+    async def _read(self, began: float, began_on_github: int, sweep: bool) -> None:
+        wiring, is_whole = self._wiring, sweep or self._has_changed
         who = await wiring.store.run(pins.identity)
-        name_is_checked = anyio.Event()
-
-        async def check_name() -> None:
-            await self._check_name()
-            name_is_checked.set()
-
-        async def record(found: list[Candidate], closed: dict[int, bool], cursor: int, read_at: int) -> None:
-            nonlocal has_news
-            if fresh := [candidate for candidate in found if candidate not in self._recorded]:
-                await (name_is_checked.wait() if is_whole else self._check_name())
-            has_news |= await wiring.store.run(_record, self._repo.id, fresh, closed, cursor, read_at)
-
-        async def hurry(found: list[Candidate]) -> None:
-            """A stop does not wait for the reviews."""
-            if any(candidate.may_stop and candidate not in self._recorded for candidate in found):
-                await record(found, {}, self._cursor, self._read_at)
-
         async with together() as tasks:
             if is_whole:
-                tasks.start_soon(check_name)
-            seen = await survey.read(who, self._cut_off, self._surely_read, is_whole, hurry)
-        github_now, cursor, read_at = int(wiring.now()), self._cursor, self._read_at
+                tasks.start_soon(self._check_name)
+            seen = await self._survey.read(who, self._cut_off, 0 if sweep else self._surely_read, is_whole)
+        fresh = [candidate for candidate in seen.found if candidate not in self._recorded]
+        if fresh and not is_whole:
+            await self._check_name()
+        cursor, read_at = self._cursor, self._read_at
         if not seen.trouble:
-            cursor, read_at = max(cursor, min(seen.newest, github_now)), began_on_github
-        await record(seen.found, seen.closed, cursor, read_at)
+            cursor, read_at = max(cursor, min(seen.newest, int(wiring.now()))), began_on_github
+        self._has_news |= await wiring.store.run(_record, self._repo.id, fresh, seen.closed, cursor, read_at)
 
         self._cursor, self._read_at, self._recorded = cursor, read_at, set(seen.found)
         self._has_changed = bool(seen.trouble)
@@ -103,7 +101,13 @@ class RepoWatch:
             self._due = sorted([*self._due, began + _RETRY_SECONDS])
         else:
             wiring.alerts.end("poller", f"part of {self._repo.name}")
-        return has_news
+
+    async def _hurry(self, found: list[Candidate]) -> None:
+        if any(candidate.may_stop and candidate not in self._recorded for candidate in found):
+            await self._check_name(max_age=_NAME_STANDS_SECONDS)
+            self._has_news |= await self._wiring.store.run(
+                candidates.record, self._repo.id, found, self._cursor
+            )
 
     def _look_again(self, first: float) -> None:
         now, delays = anyio.current_time(), (*_LOOK_AGAIN_SECONDS, self._settle_seconds + 1)
@@ -118,8 +122,8 @@ class RepoWatch:
         """All that is older than this was there to be seen by the last look."""
         return self._read_at - math.ceil(self._settle_seconds) - _CLOCK_DOUBT_SECONDS
 
-    async def _check_name(self) -> None:
-        if (await locate(self._wiring, self._repo))[0].name != self._repo.name:
+    async def _check_name(self, max_age: float = 0) -> None:
+        if (await locate(self._wiring, self._repo, max_age))[0].name != self._repo.name:
             raise Renamed
 
 

@@ -34,6 +34,10 @@ _FIRST_RETRY_SECONDS = 1
 _MAX_CAUSE_CHARACTERS = 500
 
 
+class _FetchTooSlow(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Desk:
     """What a session keeps from turn to turn."""
@@ -81,9 +85,11 @@ class Turn:
         await anyio.to_thread.run_sync(self._wiring.vault.refresh)
         await desk.transcript.keep("operator", directive.request.text)
         try:
-            if not (is_live := desk.driver.is_live):
-                self._notes += await desk.workspace.prepare(unlock=True)
-            answer = await self._ask_within_limits(is_live)
+            if not (fetch_beside := desk.driver.is_live and self._wiring.github.is_well):
+                self._notes += await desk.workspace.prepare(unlock=not desk.driver.is_live)
+            answer = await self._ask_within_limits(fetch_beside)
+        except _FetchTooSlow:
+            await self._store.run(directives.put_back, directive, "the fetch takes too long")
         except OverBudget:
             await self._store.run(directives.put_back, directive, "the budget is spent")
         except AccountUnusable as error:
@@ -113,8 +119,8 @@ class Turn:
                 cause = texts.KEPT_FAILING.format(cause=cause, count=directive.retries + 1)
             await self._wrap_up("failed", replies.failure(cause))
 
-    async def _ask_within_limits(self, is_live: bool) -> str:
-        """A live agent gets its prompt at once. The model's answer is held until the fetch is done."""
+    async def _ask_within_limits(self, fetch_beside: bool) -> str:
+        """With `fetch_beside`, the prompt goes at once, and the model's answer waits for the fetch."""
         desk, seconds = self._desk, self._wiring.setup.config.limits.turn_seconds
         with (
             desk.meter.until_spent(),
@@ -122,7 +128,7 @@ class Turn:
             desk.doorman.turn(self._directive) as fresh,
         ):
             async with together() as tasks:
-                if is_live:
+                if fetch_beside:
                     tasks.start_soon(self._refresh, fresh)
                 else:
                     fresh.set()
@@ -139,7 +145,7 @@ class Turn:
             self._notes += await self._desk.workspace.prepare(unlock=False)
             fresh.set()
             return
-        raise TurnBroke(texts.FETCH_TOO_SLOW.format(seconds=_REFRESH_SECONDS))
+        raise _FetchTooSlow
 
     def _start_afresh(self, tx: Transaction) -> None:
         workers.set_conversation(tx, self._desk.worker, None)

@@ -12,8 +12,8 @@ from nexus.sim.limits import SECONDARY, Conditions
 from nexus.sim.world import Post, Repo
 
 _IN_USE = 5
-_SAMPLES = 100
-_GAP_SECONDS = 2.4, 4.4  # three writes a request stay under nexus's 70 a minute
+_SAMPLES = 80
+_GAP_SECONDS = 4, 7  # some four times the rate that GitHub's 500 writes an hour could keep up
 _SECRET = "the benchmark's webhook secret"
 
 
@@ -51,7 +51,7 @@ def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
         in_use = _use_some(stage, contender)
         comments: list[Post] = []
         for _ in range(4 if scale.quick else _SAMPLES):
-            time.sleep(random.uniform(*_GAP_SECONDS))
+            time.sleep(random.uniform(*_GAP_SECONDS) / (1 + 9 * scale.quick))
             comments.append(stage.say(stage.threads[_choose(stage, case, in_use, comments)]))
             if port:
                 body = webhooks.comment_payload(stage.github.bodies, comments[-1])

@@ -13,7 +13,7 @@ from nexus.actors.poller.pace import LookPacer, Pace
 from nexus.logs import Alerts
 from nexus.net.client import Response
 from nexus.policy import polling
-from nexus.policy.polling import Attention, Quota, Rank
+from nexus.policy.polling import Attention, Minute, Quota, Rank
 
 CONTROL = 0
 
@@ -32,13 +32,23 @@ class Hour:
             seconds,
         )
         self.polls, self.others, self.looks, self.alerts = [], [], Counter(), Alerts()
+        self.minute, self.points = Minute(), []
 
-    def run(self, seconds):
+    def run(self, seconds, writes_a_minute=0):
+        async def write():
+            while writes_a_minute:
+                self.spend(5)
+                await anyio.sleep(60 / writes_a_minute)
+
         async def main():
-            self.pace = Pace(SimpleNamespace(now=anyio.current_time, alerts=self.alerts), 1, self.attention)
+            github = SimpleNamespace(minutes={1: self.minute})
+            self.pace = Pace(
+                SimpleNamespace(now=anyio.current_time, alerts=self.alerts, github=github), 1, self.attention
+            )
             self.resets_at = int(anyio.current_time()) + 3600
             with anyio.move_on_after(seconds):
                 async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(write)
                     for repo in range(self.repos + 1):
                         if repo in self.noisy or self.attention.rank(repo) is not Rank.QUIET:
                             tasks.start_soon(self.follow, repo)
@@ -48,12 +58,17 @@ class Hour:
         )
         return self
 
+    def spend(self, points):
+        self.minute.add(anyio.current_time(), writes=points > 1)
+        self.points += [anyio.current_time()] * points
+
     async def follow(self, repo):
         while True:
             began, pacer = anyio.current_time(), LookPacer(self.pace, repo, self.attention.rank(repo), False)
             for is_poll in [True] + [False] * self.reads * (repo in self.noisy):
                 await pacer.before(is_poll)
                 (self.polls if is_poll else self.others).append(anyio.current_time())
+                self.spend(1)
                 self.remaining -= repo in self.noisy
                 stated = {"limit": 5000, "remaining": self.remaining, "reset": self.resets_at}
                 await anyio.sleep(self.seconds)
@@ -140,3 +155,9 @@ def test_on_a_half_spent_quota_a_busy_control_repo_still_gets_through_in_seconds
     hour = Hour(40, used=range(1, 6), noisy=range(40), remaining=2700).run(600)
     assert hour.looks[CONTROL] >= 600 / 10
     assert max(hour.looks[repo] for repo in range(1, 40)) < 15
+
+
+def test_polling_gives_way_to_writes_even_if_all_endpoints_share_one_limit():
+    hour = Hour(5, noisy=range(1, 6)).run(180, writes_a_minute=70)
+    assert fullest_minute(hour.points) < 850
+    assert hour.looks[CONTROL] >= 179

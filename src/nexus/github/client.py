@@ -1,6 +1,7 @@
 """Authenticated requests: tokens, the rate gate, redirects and ETags."""
 
 import math
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -28,6 +29,7 @@ from nexus.github.errors import (
 from nexus.github.gate import Gate
 from nexus.logs import Alerts
 from nexus.net.client import HttpClient, NetworkError, Response
+from nexus.policy.polling import Minute
 
 T = TypeVar("T")
 
@@ -100,6 +102,7 @@ class Client:
         self.tokens = tokens
         self.gate = gate
         self.set_aside = set_aside
+        self.minutes: defaultdict[int | None, Minute] = defaultdict(Minute)  # by installation
         self._http = http
         self._app_id = app_id
         self._key = key
@@ -184,6 +187,8 @@ class Client:
         self.gate.check(installation, call.limits)
         if pacer := _pacer.get():
             await pacer.before(call.is_poll)
+        if quota == "REST":
+            self.minutes[installation].add(anyio.current_time(), writes=call.method != "GET")
         token = None if installation is None else await self.tokens.get(installation)
         response = await self._follow(
             call, token.value if token else sign(self._app_id, self._key, self.clock.now())

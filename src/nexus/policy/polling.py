@@ -13,6 +13,7 @@ REPOS_IN_USE = 5
 # GitHub allows each endpoint 900 requests a minute, 304s included.
 POLL_SECONDS = 1 / 6.8  # what a request for an issue list costs
 READ_SECONDS = 1 / 4  # and what any other read costs
+_WRITE_POINTS = 5
 _LONGEST_COST_SECONDS = 2
 # It works 90 s a minute for an installation, 60 of them on GraphQL, and says to go by response times.
 _WORK_SHARE, _GLANCE_WORK_SHARE = 0.75, 0.45
@@ -47,6 +48,23 @@ class Debt:
 
     def add(self, now: float, seconds: float) -> None:
         self._until = max(self._until, now) + seconds
+
+
+class Minute:
+    """The REST points that all of nexus has spent in the last minute, or a little more."""
+
+    def __init__(self) -> None:
+        self._by_second: dict[int, int] = {}
+
+    def add(self, now: float, writes: bool) -> None:
+        if (second := int(now)) not in self._by_second:
+            self._by_second = {then: n for then, n in self._by_second.items() if then >= second - 60} | {
+                second: 0
+            }
+        self._by_second[second] += _WRITE_POINTS if writes else 1
+
+    def points(self, now: float) -> int:
+        return sum(points for then, points in self._by_second.items() if then >= int(now) - 60)
 
 
 class Accounts:

@@ -30,6 +30,10 @@ class _Line(IntEnum):
     CONTROL = 3
 
 
+# Should GitHub count its 900 points a minute over all endpoints, polling gives way before writes are refused.
+_MOST_POINTS = {_Line.LAST: 750, _Line.FIRST: 800, _Line.CONTROL: math.inf}
+
+
 class _Allowance:
     def __init__(self, usual_cost: float, burst: int) -> None:
         self._burst = burst * usual_cost
@@ -58,6 +62,11 @@ class Pace:
         self._quota: Quota | None = None
         # A noisy repo slows only itself. The quiet ones share one account, under None.
         self._accounts = Accounts()
+        self._minute = wiring.github.minutes[installation]
+
+    async def give_way(self, line: _Line) -> None:
+        while self._minute.points(anyio.current_time()) >= _MOST_POINTS[line]:  # noqa: ASYNC110
+            await anyio.sleep(1)
 
     async def afford(self, account: int | None) -> None:
         began = anyio.current_time()
@@ -99,6 +108,7 @@ class LookPacer:
 
     async def before(self, is_poll: bool) -> None:
         await self._pace.afford(self._account)
+        await self._pace.give_way(self._line)
         self._reads += not is_poll
         if is_poll:
             await self._pace.polls.take(self._line)

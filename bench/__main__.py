@@ -10,7 +10,7 @@ import click
 
 from bench import catching_up, features, polling, report, working
 from bench.figures import Figure, Scale
-from bench.stage import CONTENDERS, NEXUS
+from bench.stage import CONTENDERS
 
 Run = Callable[[Scale], list[Figure]]
 
@@ -57,7 +57,7 @@ def main(scenarios: tuple[str, ...], idle_minutes: float, quick: bool, out: Path
             figures += [figure for result in bar for figure in result.result()]
         report.save(figures, scale, out)
     click.echo(f"{report.tables(figures)}\n\nSaved in {out}.")
-    is_met = all(report.target(row)[1] for row in report.rows(figures).values() if NEXUS in row)
+    is_met = all(report.target(row)[1] for row in report.rows(figures).values())
     sys.exit(0 if is_met or quick else 1)
 
 

@@ -24,25 +24,24 @@ class _Cost:
 def catch_up(scale: Scale, contender: str) -> list[Figure]:
     comments, own = scale.of(scale.of(100_000)), scale.of(100)
     large, small = (_catch_up(contender, count, own) for count in (comments, comments // 10))
-    growth = large.megabytes - small.megabytes
-    figures = [
+    reading, growth = _catch_up(contender, comments, own=_REPOS), large.megabytes - small.megabytes
+    name = "Catch-up, `pace: false`"
+    return [
         Figure(
-            "Catch-up: comments a CPU-second", contender, comments / large.cpu_seconds, None, 100_000, True
+            f"{name}: comments a CPU-second", contender, comments / large.cpu_seconds, None, 100_000, True
         ),
-        Figure("Catch-up: peak memory (MB)", contender, large.megabytes),
-        Figure("Catch-up: more than for a tenth of the comments (MB)", contender, growth, 10),
+        Figure(f"{name}: the same with 10 admissions", contender, comments / reading.cpu_seconds),
+        Figure(f"{name}: peak memory (MB)", contender, large.megabytes),
+        Figure(f"{name}: more than for 10,000 comments (MB)", contender, growth, 10),
     ]
-    reading = _catch_up(contender, comments, own=_REPOS)
-    name = "Catch-up with one admission a repo: comments a CPU-second"
-    return [*figures, Figure(name, contender, comments / reading.cpu_seconds)]
 
 
 def paced_catch_up(scale: Scale) -> list[Figure]:
     comments = scale.of(scale.of(100_000))
     cost = _catch_up(NEXUS, comments, scale.of(100), is_paced=True)
     return [
-        Figure("Catch-up within GitHub's limits: comments a CPU-second", NEXUS, comments / cost.cpu_seconds),
-        Figure("Catch-up within GitHub's limits: time (s)", NEXUS, cost.seconds),
+        Figure("Catch-up, defaults: comments a CPU-second", NEXUS, comments / cost.cpu_seconds),
+        Figure("Catch-up, defaults: time (s)", NEXUS, cost.seconds),
     ]
 
 
@@ -67,11 +66,16 @@ def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False) -
 
 
 def _measure(stage: Stage, contender: str, since: int, own: int) -> _Cost:
+    """A baseline has admitted a comment once it has vetted it."""
+    stage.counts.clear()
     start: list[tuple[float, float]] = []
     stage.on_poll = lambda: start or start.append((stage.cpu_seconds(), time.monotonic()))
-    stage.enter(contender, interval=1, since=since, threads=11)
+    stage.enter(
+        contender, interval=1, since=since, threads=11, raw=contender == "githubkit"
+    )  # which is its quicker way
     stage.wait(
-        lambda: len(stage.events("directive") if contender == NEXUS else stage.acknowledged) >= own, 900
+        lambda: (len(stage.events("directive")) if contender == NEXUS else stage.counts["queries"]) >= own,
+        900,
     )
     cost = _Cost(stage.cpu_seconds() - start[0][0], time.monotonic() - start[0][1], stage.megabytes("VmHWM"))
     stage.stop()
@@ -114,7 +118,6 @@ def _fill(stage: Stage, comments: int, own: int) -> None:
 
 
 def _take_back_the_answers(stage: Stage) -> None:
-    stage.acknowledged.clear()
     for post in list(stage.world.nodes.values()):
         post.reactions.clear()
         if post.author is stage.world.bot:

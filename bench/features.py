@@ -72,6 +72,11 @@ def _write_inputs(folder: Path, times: int) -> None:
     for number in range(100 * times):
         (folder / "files" / f"{number}.py").write_text("\n".join(chance.choices(_CODE, k=80)))
     (folder / "text.md").write_text(_PROSE * 65 * times)
+    leaks = (
+        f"See operator/repo-{n % 20} for Project-{n % 10}-Falcon, with {MODEL_KEY} in /home/me2/x.\n"
+        for n in range(25 * times)
+    )
+    (folder / "leaky.md").write_text("".join(leaks))
     (folder / "plot.bin").write_bytes(chance.randbytes(900_000 * times))
     messages = [
         {"role": "user", "content": "\n".join(chance.choices(_CODE, k=50))} for _ in range(200 * times)
@@ -95,6 +100,8 @@ def _tools(stage: Stage, inputs: Path, times: int, repos: dict[str, Repo], site:
         yield f"`comment` of 6 kB, {kind}", best(repo, ["tool with", text, "comment", {}])
         add = f"cp -r {inputs}/files . && date +%N > stamp && git add . && git commit -qm Many"
         yield f"`open_pull_request` of 100 files, {kind}", best(repo, ["sh", add], push)
+    leaky = ["tool with", str(inputs / "leaky.md"), "comment", {}]
+    yield "Redaction: a public `comment` with 100 things to take out", best(repos["public"], leaky)
     repo = repos["private"]
     commits = f"for n in $(seq {10 * times}); do date +%N >> a; git add a; git commit -qm $n; done"
     yield "`open_pull_request` of 10 commits", best(repo, ["sh", commits], push)
@@ -127,7 +134,7 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     worker = f"{stage.control.name}-1"
     for command in (
         *("status", "status --json", "tree", "workers", "approvals", "hosts", "gc", "check-key"),
-        *("logs NAME", "audit", "audit --since 1h", "audit verify", "restart poller", "stop NAME", "resume"),
+        *("logs NAME", "audit", "audit --since 1h", "audit verify", "restart poller"),
     ):
         arguments = command.replace("NAME", worker).split()
         yield f"`nexus {command}`", median(stage.time_cli(*arguments) for _ in range(3))
@@ -143,6 +150,8 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     yield "`/status`, from 👀 to its reply", reply.born - stage.acknowledged[status.id]
     for thread in [comment.thread for comment in asked]:
         stage.world.close(thread)
+    yield "`nexus stop NAME`", stage.time_cli("stop", worker)
     yield "`nexus stop`", stage.time_cli("stop")
+    yield "`nexus resume`", stage.time_cli("resume")
     yield "`nexus gc --yes`", stage.time_cli("gc", "--yes")
     yield "`nexus revoke`", stage.time_cli("revoke")

@@ -23,6 +23,7 @@ class PickUp:
     repos: int
     is_quiet: bool = False
     by_webhook: bool = False
+    is_noisy: bool = False  # others write too, and a quarter of the hour's quota is gone
     fetch_seconds: float = 0.01
     p50: float | None = None
     p95: float | None = None
@@ -33,6 +34,7 @@ PICK_UPS = (
     PickUp("in use among 100", 100, p50=0.8, p95=1.3),
     PickUp("by webhook among 100", 100, is_quiet=True, by_webhook=True, p95=0.4),
     PickUp("quiet among 100", 100, is_quiet=True, p95=6),
+    PickUp("quiet among 100, others writing", 100, is_quiet=True, is_noisy=True),
     PickUp("quiet among 100, slow GraphQL", 100, is_quiet=True, fetch_seconds=0.045),
     PickUp("quiet among 1,000", 1000, is_quiet=True, p95=60),
 )
@@ -49,9 +51,17 @@ def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
         port = _open_webhook(stage) if case.by_webhook else None
         stage.begin(contender)
         in_use = _use_some(stage, contender)
+        if case.is_noisy:
+            assert stage.control.installation
+            stage.github.use_up(stage.control.installation, 1250)
         comments: list[Post] = []
         for _ in range(4 if scale.quick else _SAMPLES):
-            time.sleep(random.uniform(*_GAP_SECONDS) / (1 + 9 * scale.quick))
+            for _ in range(3):
+                time.sleep(random.uniform(*_GAP_SECONDS) / (30 if scale.quick else 3))
+                if case.is_noisy:
+                    stage.world.comment(
+                        stage.thread(random.choice(stage.repos)), stage.colleague, "Looks good."
+                    )
             comments.append(stage.say(stage.threads[_choose(stage, case, in_use, comments)]))
             if port:
                 body = webhooks.comment_payload(stage.github.bodies, comments[-1])
@@ -82,7 +92,9 @@ def idle(scale: Scale, contender: str, repos: int) -> list[Figure]:
         time.sleep(5 if scale.quick else scale.idle_minutes * 60)
         seconds, cpu, spent = time.monotonic() - began, stage.cpu_seconds() - cpu, stage.github.spent - spent
         shares = [
-            used / SECONDARY[name][0] for name, used in stage.conditions.peaks.items() if "minute" in name
+            used / SECONDARY[name][0]
+            for name, used in stage.conditions.peaks.items()
+            if name in SECONDARY and "minute" in name
         ]
         values = {
             "REST quota an hour": (spent["core"] * 3600 / seconds, 200 if is_target else 2500),

@@ -11,10 +11,11 @@ from pathlib import Path
 from bench.figures import Figure, Scale
 from bench.stage import BASELINES, CONTENDERS, NEXUS
 
+_MOST_GROWTH = 15  # for ten times the input, with room for noise
 _COLOURS = dict(zip(CONTENDERS, ("#0072b2", "#e69f00", "#999999"), strict=True))
 _BARS = (
     "Conditional polls a CPU-second",
-    "Catch-up: comments a CPU-second",
+    "Catch-up, `pace: false`: comments a CPU-second",
     "Idle, 100 repos: CPU (% of a core)",
 )
 _CURVES = [f"Pick-up, {case}: p95 (s)" for case in ("in use", "quiet among 100", "quiet among 1,000")]
@@ -30,7 +31,10 @@ def rows(figures: Sequence[Figure]) -> dict[str, Row]:
 
 
 def target(row: Row) -> tuple[str, bool]:
-    """In words, and whether nexus meets it."""
+    """In words, and whether nexus meets it. For a feature, the words are its growth."""
+    if NEXUS not in row:
+        usual, large = (figure.value for figure in row.values())
+        return f"{large / usual:.1f}x", large / usual <= _MOST_GROWTH
     own = row[NEXUS]
     if own.at_most is not None:
         return f"≤ {own.at_most:,g}", own.value <= own.at_most
@@ -48,13 +52,13 @@ def tables(figures: Sequence[Figure]) -> str:
         [["Feature, in ms", "Usual", "Ten times", "Growth"]],
     )
     for name, row in rows(figures).items():
+        words, is_met = target(row)
+        words += " MISSED" * (not is_met)
         if NEXUS in row:
-            words, is_met = target(row)
             values = [_shown(row[each].value) if each in row else "" for each in CONTENDERS]
-            compared.append([name, words + " MISSED" * (not is_met), *values])
+            compared.append([name, words, *values])
         else:
-            usual, large = (figure.value for figure in row.values())
-            sized.append([name, f"{usual:,.0f}", f"{large:,.0f}", f"{large / usual:.1f}x"])
+            sized.append([name, *(f"{figure.value:,.0f}" for figure in row.values()), words])
     return "\n\n".join(_table(lines) for lines in (compared, sized) if lines[1:])
 
 
@@ -82,7 +86,7 @@ def plot(found: dict[str, Row], file: Path) -> None:
     for place, name in enumerate(names, 1):
         axes, row = canvas.add_subplot(lines, 3, place), found[name]
         axes.spines[["top", "right"]].set_visible(False)
-        axes.set_title(name.removesuffix(": p95 (s)"), fontsize=11)
+        axes.set_title(name.removesuffix(": p95 (s)").replace(", `pace: false`", ""), fontsize=11)
         if name in _CURVES:
             for contender, figure in row.items():
                 axes.ecdf(figure.samples, label=contender, color=_COLOURS[contender])

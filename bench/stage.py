@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from nexus.sim.limits import Conditions
+from nexus.sim.limits import ONE_ENDPOINT, Conditions
 from nexus.sim.rig import Rig, command
 from nexus.sim.server import Reply, Request
 from nexus.sim.world import Post, Repo
@@ -31,10 +31,11 @@ class Stage(Rig):
         self.colleague = self.world.account("colleague")
         self.repos = [self.world.create_repo(f"operator/repo-{number}") for number in range(repos)]
         self.threads = {repo: self.thread(repo, age=86_400) for repo in (self.control, *self.repos)}
-        self.acknowledged: dict[int, float] = {}  # when each comment got its first reaction
+        self.acknowledged: dict[int, float] = {}  # when each comment got its 👀
         self.counts: Counter[str] = Counter()
+        self.contender = NEXUS
         self.on_poll: Callable[[], object] = lambda: None
-        self.github.faults += [self._count, conditions]
+        self.github.faults += [self._count, conditions]  # the first is the nearest to the stand-in
         self.config["github"]["repos"] = ["operator/*"]
         self.config["limits"] = {"min_free_mb": 1, "daily_usd": 10_000}
         agent = {"kind": "claude", "program": str(_BENCH / "agent.py"), "api_url": self.github.url}
@@ -46,8 +47,16 @@ class Stage(Rig):
         self.conditions.enforce, self.github.hourly_quota = False, 10**9
         self.config["github"]["pace"] = False
 
-    def enter(self, contender: str, interval: float | None = None, since: int = 0, threads: int = 10) -> None:
+    def enter(
+        self,
+        contender: str,
+        interval: float | None = None,
+        since: int = 0,
+        threads: int = 10,
+        raw: bool = False,
+    ) -> None:
         """Launch it. A baseline polls each repo once a second, or as often as half the limit allows."""
+        self.contender = contender
         if contender == NEXUS:
             self.launch()
             return
@@ -63,6 +72,7 @@ class Stage(Rig):
             "since": since or self.world.now(),
             "interval": max(1, len(names) / HALF_THE_REQUESTS_A_SECOND) if interval is None else interval,
             "threads": threads,
+            "raw": raw,
         }
         argv = [sys.executable, "-m", f"bench.baselines.with_{contender.lower()}", json.dumps(orders)]
         with self.output.open("ab") as output:
@@ -122,21 +132,29 @@ class Stage(Rig):
         self.github.log.clear()
         self.counts["polls"] += is_poll
         self.counts["unchanged polls"] += is_poll and reply is not None and reply.status == 304
-        if reaction := re.search(r"/comments/(\d+)/reactions$", request.path):
+        self.counts["queries"] += request.path == "/graphql"
+        reaction = re.search(r"/comments/(\d+)/reactions$", request.path)
+        if reaction and reply and reply.status == 201 and request.json()["content"] == "eyes":
             self.acknowledged.setdefault(int(reaction[1]), time.monotonic())
         return reply
 
 
 @contextmanager
 def staged(repos: int, conditions: Conditions | None = None) -> Iterator[Stage]:
-    """With that many repos beside the control repo. A run that met a limit or a crash is no measurement."""
+    """With that many repos beside the control repo. A run that met a limit or a crash is no measurement.
+
+    Neither is one in which nexus took over half of a limit that its polling is held to.
+    """
     with (
         TemporaryDirectory(prefix="nexus-bench-") as folder,
         Stage(Path(folder), repos, conditions or Conditions()) as stage,
     ):
         yield stage
         printed = stage.output.read_text()
-        if stage.conditions.refusals or "Traceback" in printed or " crashed: " in printed:
+        halves = {ONE_ENDPOINT: 450, "seconds of work a minute": 45, "seconds of GraphQL work a minute": 30}
+        is_over = any(stage.conditions.peaks[name] > half for name, half in halves.items())
+        is_greedy = is_over and stage.contender == NEXUS and stage.conditions.enforce
+        if is_greedy or stage.conditions.refusals or "Traceback" in printed or " crashed: " in printed:
             raise RuntimeError(
                 f"a limit or a crash, at peaks of {stage.conditions.peaks}; it printed:\n{printed}"
             )

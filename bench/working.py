@@ -67,7 +67,7 @@ def start_up(scale: Scale) -> list[Figure]:
             seconds.append(time.monotonic() - began)
             stage.stop()
         stage.time_cli("audit", "verify")  # so the daemon took the log for its own
-    return [Figure("Start to ready, a million audit lines: median (s)", NEXUS, median(seconds), 1.5)]
+    return [Figure("Start to ready, 6 repos, a million audit lines: median (s)", NEXUS, median(seconds), 1.5)]
 
 
 def lengthen_log(stage: Stage, lines: int) -> None:

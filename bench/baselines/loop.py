@@ -28,6 +28,7 @@ class Orders:
     since: int
     interval: float  # between two polls of one repo
     threads: int
+    raw: bool  # read the comments as plain JSON, without the library's objects
 
     @property
     def key(self) -> str:

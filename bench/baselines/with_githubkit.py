@@ -1,5 +1,6 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from githubkit import AppInstallationAuthStrategy, GitHub
 
@@ -25,13 +26,18 @@ def connect(orders: Orders) -> Callable[[str], None]:
         if not issues or issues[0].updated_at < cursor:
             return
         cursors[name] = issues[0].updated_at - timedelta(seconds=1)
-        for comment in rest.paginate(
-            rest.issues.list_comments_for_repo, owner=owner, repo=repo, since=cursor
-        ):
-            if comment.user and comment.user.id == orders.operator_id and comment.id not in seen:
-                seen.add(comment.id)
-                if github.graphql(VET, {"id": comment.node_id})["nodes"][0]["lastEditedAt"] is None:
-                    rest.reactions.create_for_issue_comment(owner, repo, comment.id, content="eyes")
+        for comment_id, node_id in own_comments(owner=owner, repo=repo, since=cursor):
+            if comment_id not in seen:
+                seen.add(comment_id)
+                if github.graphql(VET, {"id": node_id})["nodes"][0]["lastEditedAt"] is None:
+                    rest.reactions.create_for_issue_comment(owner, repo, comment_id, content="eyes")
+
+    def own_comments(**query: Any) -> Iterator[tuple[int, str]]:
+        listing, own = rest.issues.list_comments_for_repo, orders.operator_id
+        if orders.raw:
+            found = rest.paginate(listing, map_func=lambda response: response.json(), **query)
+            return ((c["id"], c["node_id"]) for c in found if c["user"] and c["user"]["id"] == own)
+        return ((c.id, c.node_id) for c in rest.paginate(listing, **query) if c.user and c.user.id == own)
 
     return poll
 

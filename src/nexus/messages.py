@@ -67,7 +67,7 @@ Announcement = (
 )
 
 
-PROTOCOL = 3  # of the asks below and their answers
+PROTOCOL = 4  # of the asks below and their answers
 
 
 class AskStatus(Struct, tag="status"):

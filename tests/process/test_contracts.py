@@ -9,7 +9,7 @@ import pytest
 from openapi_schema_validator import OAS30Validator
 
 from nexus.github.evidence import VET
-from nexus.github.glance import GLANCE
+from nexus.github.glance import GLANCE, PEEK
 from nexus.github.writes import REACT
 from nexus.sim.graph import SCHEMA
 from support.harness import BOT, COMMIT, PUBLISH, Failing, installed, tool
@@ -18,7 +18,7 @@ from support.harness import BOT, COMMIT, PUBLISH, Failing, installed, tool
 def test_our_graphql_documents_and_the_stand_ins_schema_agree_with_githubs():
     # GitHub's schema has flaws of its own; documents are checked all the same.
     published = graphql.build_schema(Path(installed("NEXUS_TEST_GRAPHQL")).read_text(), assume_valid=True)
-    for document in (VET, GLANCE, REACT):
+    for document in (VET, GLANCE, PEEK, REACT):
         assert graphql.validate(published, graphql.parse(document)) == []
     assert graphql.validate(published, graphql.parse(VET.replace("lastEditedAt", "editedLast"))) != []
 

@@ -73,11 +73,30 @@ def test_while_the_shared_query_fails_each_repo_is_asked_by_itself(nexus, team):
 
 
 @pytest.mark.long
-def test_a_quiet_repo_that_the_app_loses_is_reported_and_the_rest_go_on(nexus, team):
+def test_a_quiet_repo_that_leaves_its_wildcard_is_dropped_without_an_alert(nexus, team):
     nexus.start()
     team[5].installation = None
-    nexus.wait(lambda: "team/repo-5 cannot be read" in nexus.alerts())
+    nexus.wait(lambda: nexus.events("unwatch", repo="team/repo-5"))
     assert "/status" in nexus.ask(nexus.thread(team[0]), "/help")
+    assert nexus.alerts() == ""
+
+
+def test_the_operators_text_goes_ahead_of_other_peoples_changes_that_wait_for_quota(nexus, team):
+    nexus.world.clock_offset = -nexus.world.now() % 3600 + 60
+    nexus.start().stop()
+    nexus.github.use_up(team[0].installation, 4600)
+    for repo in team[2:]:
+        nexus.world.comment(nexus.thread(repo), nexus.colleague, "noise")
+    nexus.launch()
+    nexus.wait(lambda: "is slowed" in nexus.alerts())
+    assert "still to be read" in nexus.cli("status").stdout
+    posts = (
+        nexus.say(nexus.thread(team[0]), "/help"),
+        nexus.world.review(nexus.pull(team[1]), nexus.operator, f"{BOT}\n/help"),
+    )
+    for post in posts:
+        nexus.answered(post)
+    assert nexus.status()["unpolled"] > 0
 
 
 def test_many_names_of_one_owner_are_looked_up_in_one_listing(nexus, team):

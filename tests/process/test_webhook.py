@@ -73,6 +73,15 @@ def test_what_is_unsigned_too_large_or_about_another_repo_causes_no_look(nexus, 
     ] == [401, 405, 401, 401, 413, 400, 415, 404, 404, 200, 200]
     assert nexus.alerts().count("not signed with GITHUB_WEBHOOK_SECRET") == 1
     assert nexus.requests("GET", "/issues") == []
+    assert f"webhook on 127.0.0.1:{port}, last delivery: 20" in nexus.cli("status").stdout
+
+
+def test_a_delivery_from_a_new_repo_under_a_wildcard_has_it_found(nexus, port):
+    nexus.config["github"]["repos"] = ["operator/*"]
+    nexus.start()
+    asked = nexus.say(nexus.thread(nexus.world.create_repo("Operator/new")), "/help")
+    assert send(port, comment_payload(nexus.github.bodies, asked)) == 202
+    nexus.answered(asked)
 
 
 def test_losing_every_delivery_loses_no_directive(nexus, port):

@@ -120,6 +120,9 @@ def test_the_last_of_a_quota_is_left_to_writes():
 
 def test_slow_answers_slow_the_polls():
     hour = Hour(5, seconds=0.8).run(300)
+    assert hour.alerts.standing() == [
+        "GitHub is slow, so installation 1 is polled less often: it takes 0.8 s to answer"
+    ]
     late = [time for time in hour.polls if time > hour.polls[0] + 60]
     assert fullest_minute(late) * (0.8 - 0.3) <= 48
     assert hour.looks[CONTROL] > max(hour.looks[repo] for repo in range(1, 6))

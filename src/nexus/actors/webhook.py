@@ -7,6 +7,7 @@ import anyio
 from anyio.abc import SocketListener
 from msgspec import Struct
 
+from nexus import logs
 from nexus.actors.wiring import Wiring
 from nexus.config.secrets import WEBHOOK_SECRET
 from nexus.github import payloads
@@ -25,6 +26,7 @@ _ALERT_SECONDS = 600
 
 class _Named(Struct):
     id: payloads.Id
+    full_name: str = ""
 
 
 class Delivery(Struct):
@@ -60,10 +62,11 @@ class Webhook:
             raise Refusal(405, "this address takes only GitHub's deliveries, by POST")
         if not is_signed(request.body, request.headers.get("x-hub-signature-256", ""), self._secret):
             if event:
-                cause = f"it is not signed with {WEBHOOK_SECRET}; give GitHub the same secret"
+                cause = f"it is not signed with {WEBHOOK_SECRET}; after changing that, restart nexus"
                 wiring.alerts.begin(*_WRONG_SIGNATURE, cause, _ALERT_SECONDS)
             raise Refusal(401, "the signature is missing or wrong")
         wiring.alerts.end(*_WRONG_SIGNATURE)
+        wiring.last_delivery = logs.timestamp()
         if request.body.startswith(b"payload="):
             raise Refusal(415, "set the webhook's content type to application/json")
         if event not in _EVENTS:
@@ -72,14 +75,20 @@ class Webhook:
             delivery = payloads.decode(request.body, Delivery)
         except Unreadable as error:
             raise Refusal(400, str(error)) from None
-        if not await wiring.store.run(_is_the_operators, delivery):
-            return 200, "it is not the operator's, so it is left to polling"
-        if not self._hints.take(anyio.current_time()):
-            raise Refusal(
-                429, f"nexus takes {self._hints.a_second} deliveries a second; polling finds the rest"
-            )
-        wiring.channels.poller.offer(LookNow(delivery.repository.id))
-        return 202, "nexus is looking"
+        is_watched, is_the_operators = await wiring.store.run(_identify, delivery)
+        may_be_new = (
+            f"{delivery.repository.full_name.partition('/')[0].lower()}/*" in wiring.setup.config.github.repos
+        )
+        if is_the_operators and (is_watched or may_be_new):
+            if not self._hints.take(anyio.current_time()):
+                raise Refusal(
+                    429, f"nexus takes {self._hints.a_second} deliveries a second; polling finds the rest"
+                )
+            wiring.channels.poller.offer(LookNow(delivery.repository.id))
+            return 202, "nexus is looking"
+        if not is_watched:
+            raise Refusal(404, "nexus does not watch this repo")
+        return 200, "it is not the operator's, so it is left to polling"
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:
@@ -87,12 +96,10 @@ def is_signed(body: bytes, signature: str, secret: str) -> bool:
     return hmac.compare_digest(signature.encode(), expected.encode())
 
 
-def _is_the_operators(tx: Transaction, delivery: Delivery) -> bool:
-    """Raises `Refusal` unless it is about a watched repo, by id."""
-    repo_id, installation = delivery.repository.id, delivery.installation
-    if not repos.is_watched(tx, repo_id) or (
-        installation and installation.id != repos.get(tx, repo_id).installation
-    ):
-        raise Refusal(404, "nexus does not watch this repo")
-    who = pins.operator(tx)
-    return who is not None and who.operator_id == delivery.sender.id
+def _identify(tx: Transaction, delivery: Delivery) -> tuple[bool, bool]:
+    """Whether its repo is watched, and whether its sender is the operator, both by id."""
+    repo_id, installation, who = delivery.repository.id, delivery.installation, pins.operator(tx)
+    is_watched = repos.is_watched(tx, repo_id)
+    if is_watched and installation and installation.id != repos.get(tx, repo_id).installation:
+        raise Refusal(404, "nexus watches this repo through another installation")
+    return is_watched, who is not None and who.operator_id == delivery.sender.id

@@ -126,6 +126,7 @@ class Wiring:
     mirrors: Mirrors = field(default_factory=Mirrors)
     unpolled: set[int] | None = None  # the watched repos that await their first poll, once those are known
     unrecorded_stops: int = 0  # from the terminal
+    last_delivery: str | None = None  # to the webhook, of those that were signed
     ready: bool = False  # every watched repo has had its first poll
 
     def tenancy(self, worker: str) -> anyio.Lock:

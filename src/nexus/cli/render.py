@@ -98,7 +98,12 @@ def status(answer: dict[str, Any]) -> str:
     repos = answer["repos"]
     watching = ", ".join(repos) if 0 < len(repos) <= _MAX_NAMED_REPOS else f"{len(repos)} repos"
     state = ("ready" if answer["ready"] else "starting") + " with STOP latched" * answer["stopped"]
+    if answer["unpolled"] and not answer["ready"]:
+        watching += f" ({answer['unpolled']} still to be read)"
     headline = f"nexus is {state}, watching {watching}\nspent today (UTC): {_spent(answer['today'])}"
+    if webhook := answer["webhook"]:
+        last = f"{webhook['last_delivery'][:19]}Z" if webhook["last_delivery"] else "none since the start"
+        headline += f"\nwebhook on 127.0.0.1:{webhook['port']}, last delivery: {last}"
     problems = "".join(f"\nproblem: {problem}" for problem in answer["problems"])
     if held := answer["approvals"]:
         problems += f"\nheld for approval: {' '.join(held)} (see `nexus approvals`)"

@@ -21,11 +21,11 @@ _LONGEST_ROUND_TRIP = 0.3  # the rest of even the quickest response is work
 
 # Shares of an hourly quota: spent freely, spread over the rest of the hour, and trickled beyond that.
 _FREELY, _SPREAD, _TRICKLE = 0.25, 0.17, 0.04
-_LEAST_CREDIT, _MOST_CREDIT = 4, 20  # points that a repo may spend at once all the same
+_LEAST_CREDIT, _MOST_CREDIT = 8, 20  # points that a repo may spend at once, so that a look can finish
 _GLANCE_POINT_SHARE = 0.4
 _USUAL_QUOTA = 5000
 
-MOST_IN_A_GLANCE = 50  # the most that one point buys
+MOST_IN_A_GLANCE, MOST_IN_A_PEEK = 50, 20  # what one point buys
 _FEWEST_IN_A_GLANCE = 5
 _GLANCE_SECONDS = 2.5  # GitHub gives up on a query after 10
 _ROUND_SECONDS = 4

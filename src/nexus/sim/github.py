@@ -43,6 +43,10 @@ class GitHub(Server):
         self.api_url = f"{self.url}/api/v3" if enterprise else self.url
         self.bodies = Bodies(world, self.api_url, self.url)
 
+    def use_up(self, installation: Installation, requests: int) -> None:
+        """As if something else had spent that much of this hour's REST quota."""
+        self._used[installation.id, "core", self.world.now() // 3600] += requests
+
     def answer(self, request: Request) -> Reply:
         try:
             if git := re.fullmatch(r"/([^/]+/[^/]+)\.git(/info/refs|/git-\w+-pack)", request.path):

@@ -10,7 +10,7 @@ from typing import Any
 from graphql import DocumentNode, GraphQLError, build_schema, execute_sync, parse, validate
 
 from nexus.sim.bodies import REACTIONS, Json, iso
-from nexus.sim.world import Account, Installation, Post, Repo, World
+from nexus.sim.world import Account, Installation, Post, PostKind, Repo, World
 
 SCHEMA = build_schema(files("nexus.sim").joinpath("schema.graphql").read_text())
 _CONTENTS = {{"+1": "THUMBS_UP", "-1": "THUMBS_DOWN"}.get(name, name.upper()): name for name in REACTIONS}
@@ -98,10 +98,21 @@ def _repository(world: World, repo: Repo) -> Json:
 
     def by_update(kind: str, info: object, first: int, orderBy: Json) -> Json:
         threads = [t for t in repo.threads.values() if t.kind == kind and t.node_id in world.nodes]
-        times = sorted(
-            (t.updated_at for t in threads if t.born <= horizon), reverse=orderBy["direction"] == "DESC"
-        )
-        return _connection([{"updatedAt": iso(at)} for at in times[:_MAX_PAGE]])(info, first)
+        shown = [thread for thread in threads if thread.born <= horizon]
+        shown.sort(key=lambda thread: (thread.updated_at, thread.id), reverse=orderBy["direction"] == "DESC")
+        return _connection([outline(thread) for thread in shown[:first]])(info, first)
+
+    def outline(post: Post) -> Json:
+        def ends(kind: PostKind, info: object, last: int) -> Json:
+            return _connection([outline(each) for each in post.under(kind)[-last:]])(info, last)
+
+        times = {"createdAt": post.created_at, "updatedAt": post.updated_at, "submittedAt": post.submitted_at}
+        return {
+            **{name: at and iso(at) for name, at in times.items()},
+            "author": _actor(post.author),
+            "comments": partial(ends, "IssueComment"),
+            "reviews": partial(ends, "PullRequestReview"),
+        }
 
     return {
         "__typename": "Repository",

@@ -1,6 +1,7 @@
 """GitHub's distance, its pace of work and its secondary limits, as a fault to put before the stand-in."""
 
 import gzip
+import re
 import threading
 import time
 from collections import Counter, defaultdict, deque
@@ -18,6 +19,7 @@ SECONDARY = {
     "writes a minute": (80, 60),
     "writes an hour": (500, 3600),
 }
+ONE_ENDPOINT = "reads a minute of one endpoint"  # only counted
 _AT_ONCE = 100
 _WRITE_POINTS = 5
 _TIMEOUT_SECONDS = 10
@@ -77,6 +79,9 @@ class Conditions:
             self.peaks["requests at once"] = max(self.peaks["requests at once"], self._open)
             for name, amount in costs.items():
                 self._spend(name, amount)
+            if request.method == "GET":
+                endpoint = re.sub(r"^/(repos/[^/]+|repositories)/[^/]+|\d+", "", request.path)
+                self._spend(ONE_ENDPOINT, 1, endpoint)
         began = time.monotonic()
         reply = serve()
         due = reply.fetches * self.fetch_seconds if reply else 0
@@ -87,16 +92,16 @@ class Conditions:
                 self._spend(name, time.monotonic() - began)
         return Reply(502) if due > _TIMEOUT_SECONDS else reply and _dressed(request, reply)
 
-    def _used(self, name: str) -> float:
-        spent, horizon = self._spent[name], time.monotonic() - SECONDARY[name][1]
-        while spent and spent[0][0] <= horizon:
-            self._totals[name] -= spent.popleft()[1]
-        return self._totals[name]
+    def _used(self, name: str, part: str = "") -> float:
+        spent, seconds = self._spent[name + part], SECONDARY[name][1] if name in SECONDARY else 60
+        while spent and spent[0][0] <= time.monotonic() - seconds:
+            self._totals[name + part] -= spent.popleft()[1]
+        return self._totals[name + part]
 
-    def _spend(self, name: str, amount: float) -> None:
-        self._spent[name].append((time.monotonic(), amount))
-        self._totals[name] += amount
-        self.peaks[name] = max(self.peaks[name], round(self._used(name)))
+    def _spend(self, name: str, amount: float, part: str = "") -> None:
+        self._spent[name + part].append((time.monotonic(), amount))
+        self._totals[name + part] += amount
+        self.peaks[name] = max(self.peaks[name], round(self._used(name, part)))
 
 
 def _dressed(request: Request, reply: Reply) -> Reply:

@@ -76,8 +76,11 @@ class Control:
         wiring = self._wiring
         match ask:
             case AskStatus():
+                port = wiring.setup.config.github.webhook_port
                 return {
                     "ready": wiring.ready,
+                    "unpolled": len(wiring.unpolled or ()),
+                    "webhook": port and {"port": port, "last_delivery": wiring.last_delivery},
                     "actors": [
                         {"name": node.name, "state": node.state, "restarts": node.restarts}
                         for node in self._root.snapshot().descendants()

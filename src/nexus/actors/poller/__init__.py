@@ -12,11 +12,12 @@ from nexus.actors.poller.pace import Pace
 from nexus.actors.wiring import Wiring
 from nexus.messages import LookNow
 from nexus.model import Repo
-from nexus.policy.polling import REPOS_IN_USE, Attention, Rank
+from nexus.policy.polling import REPOS_IN_USE, Attention, Debt, Rank
 from nexus.store import directives, repos
 from nexus.supervision import Ready, Signal, backoff
 
 _REDISCOVER_SECONDS = 300
+_ASKED_FOR_SECONDS = 60  # between discoveries ahead of time, after the first three
 
 
 class Poller:
@@ -30,6 +31,7 @@ class Poller:
     async def run(self, ready: Ready) -> None:
         ready()
         store, discovery, failures = self._wiring.store, Discovery(self._wiring), 0
+        asked_for = Debt()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._take_messages)
             while True:
@@ -40,6 +42,8 @@ class Poller:
                 wait = backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
                 with anyio.move_on_after(wait):
                     await moved.wait()
+                    await anyio.sleep(max(0, asked_for.owed(anyio.current_time()) - 2 * _ASKED_FOR_SECONDS))
+                    asked_for.add(anyio.current_time(), _ASKED_FOR_SECONDS)
 
     def _watch_only(self, watched: list[Repo], last_used: list[int], tasks: TaskGroup) -> None:
         wiring, wanted = self._wiring, {repo.id: repo for repo in watched}
@@ -84,6 +88,8 @@ class Poller:
                         has_turns_changed = True
                     elif follower := self._followers.get(message.repo_id):
                         follower.hint()
+                    else:
+                        self._moved.fire()
 
     async def _follow_turns(self) -> None:
         at_work = await self._wiring.store.run(directives.repos_at_work)

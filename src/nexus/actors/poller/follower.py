@@ -12,7 +12,7 @@ from nexus.actors.poller.pace import LookPacer, Pace
 from nexus.actors.poller.watch import Renamed, RepoWatch
 from nexus.actors.wiring import Wiring
 from nexus.github.client import paced_by
-from nexus.github.errors import GitHubError
+from nexus.github.errors import GitHubError, Refused
 from nexus.github.glance import Newest
 from nexus.model import Repo
 from nexus.policy.polling import Attention, Rank
@@ -33,6 +33,7 @@ class Follower:
         self.repo = repo
         self.scope = anyio.CancelScope()
         self.glanced_at = -math.inf
+        self.waits_since = math.inf  # for a look at a change that a glance has found
         self._wiring = wiring
         self._poll_seconds = wiring.setup.config.github.poll_seconds
         self._attention = attention
@@ -77,12 +78,19 @@ class Follower:
         has_news = newest != before if before else self._watch.may_lack(max(newest))
         if has_news:
             self._watch.expect(max(newest))
+            self.waits_since = anyio.current_time()
             self.wake()
         elif before is None and not self._is_wanted:
             self._wiring.note_polled(self.repo.id)
 
+    def take_peek(self, operator_wrote_at: int) -> None:
+        self.waits_since = math.inf
+        if self._watch.may_lack(operator_wrote_at):
+            self.hint()
+
     async def run(self) -> None:
         wiring, refusal = self._wiring, f"{self.repo.name} cannot be read"
+        was_missing = False
         with self.scope:
             # A new watch begins on GitHub's next whole second. Be ready only once that has come.
             await anyio.sleep(min(1, max(0, self.repo.watched_since - wiring.now())))
@@ -91,8 +99,11 @@ class Follower:
                 try:
                     if await persist(wiring.alerts, "poller", self.repo.name, self._look):
                         self._attention.note_use(self.repo.id)
-                    wiring.alerts.end("poller", refusal)
-                    wiring.note_polled(self.repo.id)
+                    if not self._is_wanted:  # or the look was cut short, or is out of date
+                        self.waits_since, was_missing = math.inf, False
+                        wiring.alerts.end("poller", refusal)
+                    if not self._quiet_look.cancelled_caught:
+                        wiring.note_polled(self.repo.id)
                 except Renamed:
                     self._watch = RepoWatch(
                         wiring, await wiring.store.run(repos.get, self.repo.id), self._listen_for_stops
@@ -100,7 +111,11 @@ class Follower:
                     self._moved()  # the configured name may now be another repo's
                     self.wake()
                 except GitHubError as error:
-                    wiring.alerts.begin("poller", refusal, error)
+                    if isinstance(error, Refused) and error.status == 404 and not was_missing:
+                        was_missing = True
+                        self._moved()  # it may only have left a wildcard, which is no problem
+                    else:
+                        wiring.alerts.begin("poller", refusal, error)
                     wiring.note_polled(self.repo.id)
                     await anyio.sleep(_REFUSED_WAIT_SECONDS)
                     self.wake()
@@ -131,9 +146,10 @@ class Follower:
     async def _look(self) -> bool:
         rank, pace, is_urgent = self.rank, self._pace, self._is_urgent
         self._is_wanted = self._is_urgent = False
+        self._quiet_look = anyio.CancelScope()
         with paced_by(LookPacer(pace, self.repo.id, rank, is_urgent) if pace else None):
             if pace and rank is Rank.QUIET and not is_urgent:
-                with anyio.CancelScope() as self._quiet_look:
+                with self._quiet_look:
                     async with pace.quiet_looks:
                         return await self._watch.look(sweep=anyio.current_time() >= self._sweep_due)
                 return False

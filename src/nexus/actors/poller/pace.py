@@ -17,6 +17,7 @@ _NO_WAIT_SECONDS = 0.001
 _TIMED_RESPONSES = 9
 _BURST_POLLS, _BURST_READS = 10, 24
 _CONTROL_WAIT_SECONDS = 3
+_SLOW_COST_SECONDS = 0.6
 _SCARCE = 0.2
 _READS_IN_A_LOOK = 8  # any more are a backlog
 _QUIET_LOOKS_AT_ONCE = 10
@@ -58,6 +59,7 @@ class Pace:
         self._wiring = wiring
         self.attention = attention
         self._subject = f"polling for installation {installation} is slowed"
+        self._slow = f"GitHub is slow, so installation {installation} is polled less often"
         self._times: deque[float] = deque(maxlen=_TIMED_RESPONSES)
         self._quota: Quota | None = None
         # A noisy repo slows only itself. The quiet ones share one account, under None.
@@ -88,6 +90,10 @@ class Pace:
         work = polling.work_in(median(self._times), self.quickest)
         for allowance in (self.polls, self.reads):
             allowance.cost = polling.cost(allowance.usual_cost, work, self.attention.has_quiet)
+        if self.polls.cost >= _SLOW_COST_SECONDS and len(self._times) == _TIMED_RESPONSES:
+            self._wiring.alerts.begin("poller", self._slow, f"it takes {median(self._times):.1f} s to answer")
+        elif self.polls.cost == self.polls.usual_cost:
+            self._wiring.alerts.end("poller", self._slow)
         if not (gap := polling.quota_gap(self._quota, self._wiring.now())):
             self._accounts = Accounts()
             self._wiring.alerts.end("poller", self._subject)

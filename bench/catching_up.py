@@ -23,7 +23,8 @@ class _Cost:
 
 def catch_up(scale: Scale, contender: str) -> list[Figure]:
     comments, own = scale.of(scale.of(100_000)), scale.of(100)
-    large, small = (_catch_up(contender, count, own) for count in (comments, comments // 10))
+    large = _catch_up(contender, comments, own, runs=scale.of(5))
+    small = _catch_up(contender, comments // 10, own)
     reading, growth = _catch_up(contender, comments, own=_REPOS), large.megabytes - small.megabytes
     name = "Catch-up, `pace: false`"
     return [
@@ -45,7 +46,8 @@ def paced_catch_up(scale: Scale) -> list[Figure]:
     ]
 
 
-def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False) -> _Cost:
+def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False, runs: int = 1) -> _Cost:
+    """The median run."""
     with staged(_REPOS) as stage:
         if not is_paced:
             stage.lift_limits()
@@ -55,14 +57,17 @@ def _catch_up(contender: str, comments: int, own: int, is_paced: bool = False) -
         shutil.copytree(stage.state.root, before)
         _fill(stage, comments, own)
         stage.world.clock_offset = 0
-        if not is_paced:
-            # The stand-in makes these pages too slowly to keep its round trips, so there is a rehearsal.
-            stage.github.faults.insert(0, _Pages())
-            _measure(stage, contender, since, own)
+        if is_paced:
+            return _measure(stage, contender, since, own)
+        # The stand-in makes these pages too slowly to keep its round trips, so the first run is a rehearsal.
+        stage.github.faults.insert(0, _Pages())
+        costs = []
+        for _ in range(1 + runs):
+            costs.append(_measure(stage, contender, since, own))
             shutil.rmtree(stage.state.root)
-            before.rename(stage.state.root)
+            shutil.copytree(before, stage.state.root)
             _take_back_the_answers(stage)
-        return _measure(stage, contender, since, own)
+        return sorted(costs[1:], key=lambda cost: cost.cpu_seconds)[runs // 2]
 
 
 def _measure(stage: Stage, contender: str, since: int, own: int) -> _Cost:

@@ -13,7 +13,8 @@ from nexus.sim.world import Post, Repo
 
 _IN_USE = 5
 _SAMPLES = 80
-_GAP_SECONDS = 4, 7  # some four times the rate that GitHub's 500 writes an hour could keep up
+_GAP_SECONDS = 3.5, 6.5  # some four times the rate that GitHub's 500 writes an hour could keep up
+_GOLDEN = (5**0.5 - 1) / 2
 _SECRET = "the benchmark's webhook secret"
 
 
@@ -55,13 +56,14 @@ def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
             assert stage.control.installation
             stage.github.use_up(stage.control.installation, 1250)
         comments: list[Post] = []
-        for _ in range(4 if scale.quick else _SAMPLES):
+        for number in range(4 if scale.quick else _SAMPLES):
             for _ in range(3):
                 time.sleep(random.uniform(*_GAP_SECONDS) / (30 if scale.quick else 3))
                 if case.is_noisy:
                     stage.world.comment(
                         stage.thread(random.choice(stage.repos)), stage.colleague, "Looks good."
                     )
+            time.sleep((number * _GOLDEN - time.monotonic()) % 1)  # evenly over the second between two polls
             comments.append(stage.say(stage.threads[_choose(stage, case, in_use, comments)]))
             if port:
                 body = webhooks.comment_payload(stage.github.bodies, comments[-1])

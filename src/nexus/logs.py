@@ -34,6 +34,8 @@ def warn(surface: str, message: str) -> None:
 
 def _one_line(message: str) -> str:
     """Text from outside must not be able to forge a log line or drive a terminal."""
+    if message.isprintable():
+        return message
     return "".join(character if character.isprintable() else " " for character in message)
 
 

@@ -60,7 +60,7 @@ def test_the_hundred_and_first_review_is_found(nexus):
 def test_a_comment_that_reads_show_late_is_found(nexus):
     nexus.start()
     nexus.github.faults.append(Failing("GET", r"/app/issues/comments$", Reply.of([]), times=2))
-    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [None]}})))
+    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [None]}}), times=2))
     assert "late" in nexus.ask(nexus.thread(), "late")
 
 
@@ -202,7 +202,13 @@ def test_an_unreadable_comment_is_set_aside_and_blocks_nothing(nexus, damage):
 
 def test_an_unreadable_graphql_node_is_set_aside_and_explained(nexus):
     nexus.start()
-    nexus.github.faults.append(Failing("POST", "/graphql", Reply.of({"data": {"nodes": [{"id": 1}]}})))
+
+    def spoil(request, serve):
+        reply = serve()
+        is_it = request.path == "/graphql" and b"SPOILT" in reply.body
+        return Reply.of({"data": {"nodes": [{"id": 1}]}}) if is_it else reply
+
+    nexus.github.faults.append(spoil)
     issue = nexus.thread()
     nexus.say(issue, "SPOILT")
     assert "behind" in nexus.ask(issue, "behind")

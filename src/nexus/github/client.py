@@ -35,9 +35,9 @@ T = TypeVar("T")
 
 AS_APP = None  # in place of an installation: sign as the App itself
 READ_SECONDS = 15  # GitHub gives up on a request after 10
-_REQUESTS_AT_ONCE = 40  # GitHub allows 100
+_REQUESTS_AT_ONCE = 48  # GitHub allows 100
 # So that hung ones leave room for the poll that brings a stop.
-_WRITES_AT_ONCE, _QUERIES_AT_ONCE = 6, 20
+_WRITES_AT_ONCE, _QUERIES_AT_ONCE = 6, 32
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
 _FAILURES_IN_AN_OUTAGE = 3  # in a row, whatever was asked

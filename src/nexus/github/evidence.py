@@ -16,7 +16,7 @@ _KEPT_EDITS = 100  # GitHub forgets editors beyond this
 _UNKNOWN = Account(None, "ghost")
 
 VET = """
-query Vet($ids: [ID!]!) {
+query Vet($ids: [ID!]!, $reactions: Boolean = true) {
   nodes(ids: $ids) {
     id
     ... on Comment {
@@ -26,7 +26,7 @@ query Vet($ids: [ID!]!) {
       editor { ...Who }
       userContentEdits(first: 100) { totalCount nodes { diff editor { ...Who } } }
     }
-    ... on Reactable {
+    ... on Reactable @include(if: $reactions) {
       reactionGroups { content reactors(first: 20) { totalCount nodes { ...Who } } }
     }
     ... on Issue {
@@ -77,7 +77,7 @@ class _Node(Struct, rename="camel"):
     author: _Who | None
     editor: _Who | None
     user_content_edits: _Many[_Edit] | None
-    reaction_groups: list[_ReactionGroup] | None
+    reaction_groups: list[_ReactionGroup] | None = None
     title: str = ""
     renames: _Many[_Rename] = field(default_factory=_Many)
     comments: _Many[None] = field(default_factory=_Many)
@@ -87,11 +87,14 @@ class _Nodes(Struct):
     nodes: list[_Node | None]
 
 
-async def read_evidence(client: Client, installation: int, node_ids: Sequence[str]) -> dict[str, Evidence]:
-    """By node id. What is deleted, or not visible yet, is left out."""
+async def read_evidence(
+    client: Client, installation: int, node_ids: Sequence[str], reactions: bool = True
+) -> dict[str, Evidence]:
+    """By node id. What is deleted, or not visible yet, is left out. Reactions are most of the cost."""
     found = {}
     for start in range(0, len(node_ids), _MAX_IDS):
-        reply = await client.graphql(installation, VET, {"ids": node_ids[start : start + _MAX_IDS]}, _Nodes)
+        variables = {"ids": node_ids[start : start + _MAX_IDS], "reactions": reactions}
+        reply = await client.graphql(installation, VET, variables, _Nodes)
         found.update({node.id: _evidence(node) for node in reply.nodes if node})
     return found
 

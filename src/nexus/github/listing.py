@@ -1,17 +1,20 @@
 """Paged lists."""
 
+import math
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nexus.github import payloads
 from nexus.github.client import Client
-from nexus.github.payloads import Dated, seconds
+from nexus.github.payloads import Dated, Stamp, seconds
 from nexus.net.client import Response
 
 T = TypeVar("T")
+S = TypeVar("S")
 D = TypeVar("D", bound=Dated)
 
 PAGE_SIZE = 100
@@ -27,6 +30,8 @@ class Page(Struct, Generic[T], frozen=True):
     next_url: str | None
     etag: str | None
     is_full: bool = False
+    oldest: float = math.inf  # in a feed, of all its items, also those that were left out
+    newest: int = 0
 
 
 class Listing(Generic[T]):
@@ -63,27 +68,37 @@ class Listing(Generic[T]):
         return await self._read(await self._client.request(self._installation, "GET", url))
 
     async def _read(self, response: Response) -> Page[T]:
-        items, spoilt = payloads.decode_page(response.body, self._shape)
+        items, count = await self._decode(response, self._shape)
+        return Page(items, response.next_url, response.headers.get("etag"), count == PAGE_SIZE)
+
+    async def _decode(self, response: Response, shape: type[S]) -> tuple[list[S], int]:
+        """With how many there were, counting those that are set aside."""
+        items, spoilt = payloads.decode_page(response.body, shape)
         for raw, cause in spoilt:
             await self._client.set_aside(self._path.partition("?")[0], cause, raw)
-        is_full = len(items) + len(spoilt) == PAGE_SIZE
-        return Page(items, response.next_url, response.headers.get("etag"), is_full)
+        return items, len(items) + len(spoilt)
 
 
 class Feed(Listing[D]):
     """A list read by time of update. The cut-off that it is given must never move back."""
 
-    async def refresh(self, cut_off: int, is_poll: bool = False) -> bool:
-        """Say whether it changed. Oldest-first would hide new items behind an unchanged first page."""
-        changed = await self._refresh(f"{self._path}{_HEAD_SIZE}&sort=updated&direction=desc", is_poll)
-        assert self._first
-        if len(recent := _from_on(cut_off, self._first.items)) < len(self._first.items):
-            self._first = Page(recent, None, self._first.etag)
-        return changed
+    def __init__(
+        self, client: Client, installation: int, path: str, shape: type[D], only_by: int | None
+    ) -> None:
+        super().__init__(client, installation, path, shape)
+        self._only_by = only_by
 
     @property
     def first_page(self) -> list[D]:
         return self._first.items if self._first else []
+
+    async def refresh(self, cut_off: int, is_poll: bool = False) -> bool:
+        """Say whether it changed. Oldest-first would hide new items behind an unchanged first page."""
+        changed = await self._refresh(f"{self._path}{_HEAD_SIZE}&sort=updated&direction=desc", is_poll)
+        assert self._first
+        if self._first.oldest < cut_off:
+            self._first = replace(self._first, items=_from_on(cut_off, self._first.items))
+        return changed
 
     async def since(self, cut_off: int, surely_read: int) -> AsyncIterator[list[D]]:
         """The first page as last refreshed, and what lies behind it back to `surely_read`. Items may repeat.
@@ -94,14 +109,14 @@ class Feed(Listing[D]):
         assert self._first
         first, start = self._first, max(cut_off, surely_read)
         yield first.items
-        if first.next_url is None or len(_from_on(start, first.items)) < len(first.items):
+        if first.next_url is None or first.oldest < start:
             return
         page = await self._from(start)
         while True:
             yield _from_on(cut_off, page.items)
             if page.next_url is None:
                 return
-            reached = seconds(max(item.updated_at for item in page.items)) if page.items else start
+            reached = page.newest
             page = await (self._from(reached) if reached > start else self._get(page.next_url))
             start = max(start, reached)
 
@@ -111,7 +126,20 @@ class Feed(Listing[D]):
             f"{self._path}{PAGE_SIZE}&sort=updated&direction=asc&{since_filter(second - 1)}"
         )
 
+    async def _read(self, response: Response) -> Page[D]:
+        """Most pages hold nothing by that author, and those are read no further than their stamps."""
+        stamps, _ = await self._decode(response, Stamp)
+        items: list[D] = []
+        if self._only_by is None or any(stamp.user and stamp.user.id == self._only_by for stamp in stamps):
+            items = [
+                item
+                for item in (await self._decode(response, self._shape))[0]
+                if self._only_by in (None, item.author_id)
+            ]
+        page = Page(items, response.next_url, response.headers.get("etag"))
+        times = [stamp.updated_at for stamp in stamps]
+        return replace(page, oldest=seconds(min(times)), newest=seconds(max(times))) if times else page
+
 
 def _from_on(second: int, items: list[D]) -> list[D]:
-    moment = datetime.fromtimestamp(second, UTC)
-    return [item for item in items if item.updated_at >= moment]
+    return [item for item in items if seconds(item.updated_at) >= second]

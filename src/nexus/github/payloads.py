@@ -127,13 +127,20 @@ class Note(Dated, kw_only=True):
         return f"{self.path}:{line}" if line else self.path
 
 
-class _RepoId(Struct):
+class _Numbered(Struct, gc=False):
     id: Id
+
+
+class Stamp(Struct, gc=False):
+    """Who wrote a post, and when it last changed."""
+
+    updated_at: Time
+    user: _Numbered | None = None
 
 
 class Branch(Struct):
     ref: str
-    repo: _RepoId | None = None
+    repo: _Numbered | None = None
 
 
 class Pull(Post, kw_only=True):

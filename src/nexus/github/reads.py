@@ -38,13 +38,13 @@ class RepoReader:
 
     def issues(self) -> Feed[Issue]:
         """Pull requests too. Any comment or review moves its thread to the front."""
-        return self._feed("/issues?state=all", Issue)
+        return self._feed("/issues?state=all", Issue, None)
 
-    def comments(self) -> Feed[IssueComment]:
-        return self._feed("/issues/comments", IssueComment)
+    def comments(self, by: int) -> Feed[IssueComment]:
+        return self._feed("/issues/comments", IssueComment, by)
 
-    def notes(self) -> Feed[Note]:
-        return self._feed("/pulls/comments", Note)
+    def notes(self, by: int) -> Feed[Note]:
+        return self._feed("/pulls/comments", Note, by)
 
     def issues_by(self, login: str) -> Listing[Issue]:
         return self._list(f"/issues?{urlencode({'state': 'all', 'creator': login})}", Issue)
@@ -77,8 +77,8 @@ class RepoReader:
     async def _get(self, path: str, shape: type[T]) -> T:
         return await self._client.get(self._repo.installation, f"/repos/{self._repo.name}{path}", shape)
 
-    def _feed(self, path: str, shape: type[D]) -> Feed[D]:
-        return Feed(self._client, self._repo.installation, f"/repos/{self._repo.name}{path}", shape)
+    def _feed(self, path: str, shape: type[D], only_by: int | None) -> Feed[D]:
+        return Feed(self._client, self._repo.installation, f"/repos/{self._repo.name}{path}", shape, only_by)
 
     def _list(self, path: str, shape: type[T]) -> Listing[T]:
         return Listing(self._client, self._repo.installation, f"/repos/{self._repo.name}{path}", shape)

@@ -16,12 +16,16 @@ from pathlib import Path
 
 
 def is_uninterruptible(task):
-    # A thread or a fork cannot be made to raise, so the crash comes right after it.
+    # A thread, a fork or a wait for a lock cannot be made to raise, so the crash comes right after it.
     awaited = task.get_coro()
     while awaited is not None:
         if type(awaited).__name__ == "async_generator_asend":
             awaited = gc.get_referents(awaited)[0].ag_await
-        elif getattr(awaited, "__name__", "") in ("run_sync_in_worker_thread", "_make_subprocess_transport"):
+        elif getattr(awaited, "__name__", "") in (
+            "run_sync_in_worker_thread",
+            "_make_subprocess_transport",
+            "acquire",
+        ):
             return True
         else:
             awaited = getattr(awaited, "cr_await", None)

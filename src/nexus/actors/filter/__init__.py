@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
 from msgspec import Struct
 
 from nexus import logs, texts
 from nexus.actors.filter.hurry import hurry
 from nexus.actors.filter.reading import Reading
-from nexus.actors.filter.snapshot import Snapshot, take_snapshot
+from nexus.actors.filter.snapshot import EarlySnapshot, Snapshot
 from nexus.actors.lanes import serve_lanes
 from nexus.actors.patience import off_loop, persist
 from nexus.actors.wiring import Wiring
@@ -17,7 +18,7 @@ from nexus.github.errors import Refused, Unavailable, Unreadable
 from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
 from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
 from nexus.store import Transaction, candidates, context, directives, outbox, pins, repos, workers
-from nexus.supervision import Ready
+from nexus.supervision import Ready, background
 
 _LAG_PAUSE_SECONDS = 0.5
 _DISK_PAUSE_SECONDS = 1
@@ -56,7 +57,9 @@ class Filter:
         deadline = anyio.current_time() + self._wiring.setup.config.github.settle_seconds
         while unit := await self._wiring.store.run(_next_unit, thread):
             try:
-                if await self._vet(unit, patient=anyio.current_time() < deadline):
+                async with background() as tasks:
+                    is_ruled_on = await self._vet(unit, tasks, patient=anyio.current_time() < deadline)
+                if is_ruled_on:
                     return True
             except Unreadable as error:
                 logs.warn("filter", f"{unit.parts[0].url} is set aside: {error}")
@@ -66,10 +69,11 @@ class Filter:
             await anyio.sleep(_LAG_PAUSE_SECONDS)
         return False
 
-    async def _vet(self, unit: _Unit, patient: bool) -> bool:
+    async def _vet(self, unit: _Unit, tasks: TaskGroup, patient: bool) -> bool:
         """Rule on `unit`, unless it had to wait for room, or is `patient` with reads that disagree."""
         head = unit.parts[0]
         reading = Reading(self._wiring, unit.repo, head)
+        early = EarlySnapshot(tasks, self._wiring.store, reading, unit.who, unit.parts)
         evidence = await reading.evidence([part.subject.node_id for part in unit.parts])
         present = [
             (part, evidence[part.subject.node_id]) for part in unit.parts if part.subject.node_id in evidence
@@ -88,7 +92,7 @@ class Filter:
         if ruling.request and ruling.request.text:
             if await self._waited_for_room(head):
                 return False
-            snapshot = await take_snapshot(self._wiring.store, reading, unit.who, head, evidence)
+            snapshot = await early.for_text(evidence)
         await self._wiring.store.run(
             _record, unit, Ruling((*ruling.verdicts, *gone), ruling.request), snapshot
         )

@@ -26,9 +26,9 @@ class Reading:
         self._reader = RepoReader(wiring.github, repo)
         self._candidate = candidate
 
-    async def evidence(self, node_ids: Sequence[str]) -> dict[str, Evidence]:
+    async def evidence(self, node_ids: Sequence[str], reactions: bool = True) -> dict[str, Evidence]:
         github = self._wiring.github
-        read = partial(read_evidence, github, self._installation, node_ids)
+        read = partial(read_evidence, github, self._installation, node_ids, reactions)
         return await self._persist(read, partial(check_graphql, github, self._installation))
 
     async def posts(self, since: int) -> list[Post]:

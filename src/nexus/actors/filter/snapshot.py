@@ -1,13 +1,17 @@
 """The rest of a thread as it stood when the operator wrote, ready to be shown as data."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
+import anyio
+from anyio.abc import TaskGroup
 from msgspec import Struct
 
 from nexus import logs, texts
 from nexus.actors.filter.reading import Reading
 from nexus.actors.patience import off_loop
-from nexus.github.errors import Unreadable, ignoring_gone
+from nexus.github.errors import GitHubError, Unreadable, ignoring_gone
 from nexus.github.payloads import Dated, IssueComment, Note, Post, Review, seconds
 from nexus.model import Candidate, Data, Identity, Kind
 from nexus.policy import commands, markdown
@@ -26,15 +30,41 @@ class Snapshot(Struct, frozen=True):
     items: _Items
 
 
-async def take_snapshot(
-    store: Store, reading: Reading, who: Identity, head: Candidate, own: Mapping[str, Evidence]
+class EarlySnapshot:
+    """Begun while the text is being vetted, on the guess that it is there and was not edited."""
+
+    def __init__(
+        self, tasks: TaskGroup, store: Store, reading: Reading, who: Identity, parts: Sequence[Candidate]
+    ) -> None:
+        self._take = partial(_take_snapshot, store, reading, who, parts[0])
+        self._guess = {part.subject.node_id for part in parts}, parts[0].published
+        self._taken: Snapshot | None = None
+        self._is_over = anyio.Event()
+        self._scope = anyio.CancelScope()
+        tasks.start_soon(self._try)
+
+    async def for_text(self, own: Mapping[str, Evidence]) -> Snapshot:
+        """`own` is the directive's own text, by node id."""
+        actual = set(own), max([self._guess[1], *(part.edited_at or 0 for part in own.values())])
+        if actual == self._guess:
+            await self._is_over.wait()
+            return self._taken or await self._take(*actual)
+        self._scope.cancel()
+        return await self._take(*actual)
+
+    async def _try(self) -> None:
+        with self._scope, suppress(GitHubError):  # a command must not fail for what it does not need
+            self._taken = await self._take(*self._guess)
+        self._is_over.set()
+
+
+async def _take_snapshot(
+    store: Store, reading: Reading, who: Identity, head: Candidate, own: set[str], at: int
 ) -> Snapshot:
-    """`own` is the directive's own text, by node id."""
-    at = max([head.published, *(part.edited_at or 0 for part in own.values())])
     is_opening = head.thread_node_id in own
 
     async def opening() -> _Items:
-        found = {} if is_opening else await reading.evidence([head.thread_node_id])
+        found = {} if is_opening else await reading.evidence([head.thread_node_id], reactions=False)
         return [(key, await off_loop(_opening_as_data, post, head, at, who)) for key, post in found.items()]
 
     async def earlier_posts() -> _Items:
@@ -43,7 +73,7 @@ async def take_snapshot(
         posts = await reading.posts(await store.run(context.taken_at, head.thread) - _OVERLAP_SECONDS)
         posts = [post for post in posts if post.body and _came_before(post, head, at, who)]
         posts = sorted(posts, key=lambda post: (_published(post), post.id))[-MAX_POSTS:]
-        left_out = own.keys() | await store.run(context.withheld, [post.node_id for post in posts])
+        left_out = own | await store.run(context.withheld, [post.node_id for post in posts])
         return await off_loop(_as_data, [post for post in posts if post.node_id not in left_out], at, who)
 
     async def gather(what: str, read: Callable[[], Awaitable[_Items]], into: _Items) -> None:

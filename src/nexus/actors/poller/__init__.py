@@ -11,9 +11,9 @@ from nexus.actors.poller.glancer import Glancer
 from nexus.actors.poller.pace import Pace
 from nexus.actors.wiring import Wiring
 from nexus.messages import LookNow
-from nexus.model import Repo
+from nexus.model import Identity, Repo
 from nexus.policy.polling import REPOS_IN_USE, Attention, Debt, Rank
-from nexus.store import directives, repos
+from nexus.store import directives, pins, repos
 from nexus.supervision import Ready, Signal, backoff
 
 _REDISCOVER_SECONDS = 300
@@ -37,15 +37,18 @@ class Poller:
             while True:
                 moved = self._moved.next
                 failures = 0 if await discovery.run() else failures + 1
-                last_used = await store.run(repos.last_used, REPOS_IN_USE)
-                self._watch_only(await store.run(repos.watched), last_used, tasks)
+                who, last_used = (
+                    await store.run(pins.identity),
+                    await store.run(repos.last_used, REPOS_IN_USE),
+                )
+                self._watch_only(await store.run(repos.watched), who, last_used, tasks)
                 wait = backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
                 with anyio.move_on_after(wait):
                     await moved.wait()
                     await anyio.sleep(max(0, asked_for.owed(anyio.current_time()) - 2 * _ASKED_FOR_SECONDS))
                     asked_for.add(anyio.current_time(), _ASKED_FOR_SECONDS)
 
-    def _watch_only(self, watched: list[Repo], last_used: list[int], tasks: TaskGroup) -> None:
+    def _watch_only(self, watched: list[Repo], who: Identity, last_used: list[int], tasks: TaskGroup) -> None:
         wiring, wanted = self._wiring, {repo.id: repo for repo in watched}
         for repo_id, follower in list(self._followers.items()):
             if repo_id not in wanted or _address(wanted[repo_id]) != _address(follower.repo):
@@ -61,7 +64,7 @@ class Poller:
         wiring.unpolled = ((wiring.unpolled or set()) & wanted.keys()) | {repo.id for repo in new}
         for repo in new:
             pace = self._pace(repo.installation, tasks)
-            self._followers[repo.id] = Follower(wiring, repo, self._attention, pace, self._moved.fire)
+            self._followers[repo.id] = Follower(wiring, repo, who, self._attention, pace, self._moved.fire)
             tasks.start_soon(self._followers[repo.id].run)
 
     def _pace(self, installation: int, tasks: TaskGroup) -> Pace | None:

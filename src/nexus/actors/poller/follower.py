@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
@@ -14,7 +15,7 @@ from nexus.actors.wiring import Wiring
 from nexus.github.client import paced_by
 from nexus.github.errors import GitHubError, Refused
 from nexus.github.glance import Newest
-from nexus.model import Repo
+from nexus.model import Identity, Repo
 from nexus.policy.polling import Attention, Rank
 from nexus.store import repos
 
@@ -28,7 +29,13 @@ _MISSES_BEFORE_A_LOOK = 2
 
 class Follower:
     def __init__(
-        self, wiring: Wiring, repo: Repo, attention: Attention, pace: Pace | None, moved: Callable[[], None]
+        self,
+        wiring: Wiring,
+        repo: Repo,
+        who: Identity,
+        attention: Attention,
+        pace: Pace | None,
+        moved: Callable[[], None],
     ) -> None:
         self.repo = repo
         self.scope = anyio.CancelScope()
@@ -39,7 +46,8 @@ class Follower:
         self._attention = attention
         self._pace = pace
         self._moved = moved
-        self._watch = RepoWatch(wiring, repo, self._listen_for_stops)
+        self._watch_anew = partial(RepoWatch, wiring, who=who, beside_reads=self._listen_for_stops)
+        self._watch = self._watch_anew(repo)
         self._nap, self._quiet_look = anyio.CancelScope(), anyio.CancelScope()
         self._is_wanted = self.rank is not Rank.QUIET
         self._is_urgent = False
@@ -105,9 +113,7 @@ class Follower:
                     if not self._quiet_look.cancelled_caught:
                         wiring.note_polled(self.repo.id)
                 except Renamed:
-                    self._watch = RepoWatch(
-                        wiring, await wiring.store.run(repos.get, self.repo.id), self._listen_for_stops
-                    )
+                    self._watch = self._watch_anew(await wiring.store.run(repos.get, self.repo.id))
                     self._moved()  # the configured name may now be another repo's
                     self.wake()
                 except GitHubError as error:

@@ -31,7 +31,7 @@ class Seen(Struct, frozen=True):
 
 class Survey:
     def __init__(
-        self, github: Client, repo: Repo, hurry: Callable[[list[Candidate]], Awaitable[None]]
+        self, github: Client, repo: Repo, who: Identity, hurry: Callable[[list[Candidate]], Awaitable[None]]
     ) -> None:
         """`hurry` gets the comments as soon as they are read, so that a stop waits for nothing else."""
         self._hurry = hurry
@@ -39,20 +39,20 @@ class Survey:
         self._repo = repo
         self._reader = RepoReader(github, repo)
         self._issues = self._reader.issues()
-        self._comments = self._reader.comments()
-        self._latest = self._reader.comments()
-        self._notes = self._reader.notes()
+        self._comments = self._reader.comments(who.operator_id)
+        self._latest = self._reader.comments(who.operator_id)
+        self._notes = self._reader.notes(who.operator_id)
         self._pulls: dict[int, tuple[Listing[Review], Listing[Note]]] = {}
         self._failures = 0
-        self._who: Identity
-        self._trouble: Exception | None
+        self._who = who
+        self._trouble: Exception | None = None
 
     async def has_changed(self, cut_off: int) -> bool:
         return await self._issues.refresh(cut_off, is_poll=True)
 
-    async def read(self, who: Identity, cut_off: int, surely_read: int, is_whole: bool) -> Seen:
+    async def read(self, cut_off: int, surely_read: int, is_whole: bool) -> Seen:
         """Unless it `is_whole`, the inline comments are read only if a pull request has moved."""
-        self._who, self._trouble = who, None
+        who, self._trouble = self._who, None
         threads: dict[int, Issue] = {}
         async for page in self._issues.since(cut_off, surely_read):
             threads |= {
@@ -68,7 +68,7 @@ class Survey:
             own: dict[int, IssueComment] = {}
             await self._comments.refresh(cut_off)
             async for comments in self._comments.since(cut_off, surely_read):
-                own |= {each.id: each for each in comments if each.user and each.user.id == who.operator_id}
+                own |= {each.id: each for each in comments}
             found = await self._as_candidates(own.values(), threads)
             await self._hurry(found)
         # A comment that is newer than the issue list may follow a review that is newer too.
@@ -90,11 +90,12 @@ class Survey:
         closed = {number: issue.state == "closed" for number, issue in threads.items()}
         return Seen(found, closed, newest, self._trouble)
 
-    async def look_for_stops(self, who: Identity, cut_off: int) -> None:
+    async def look_for_stops(self, cut_off: int) -> None:
         """Among the newest comments alone. It may run beside a `read`."""
-        self._who = who
         if await self._latest.refresh(cut_off, is_poll=True):
-            stops = await off_loop(_with_a_stop, list(filter(self._matters, self._latest.first_page)), who)
+            stops = await off_loop(
+                _with_a_stop, list(filter(self._matters, self._latest.first_page)), self._who
+            )
             await self._hurry(await self._as_candidates(stops, {}))
 
     async def _as_candidates(
@@ -129,7 +130,7 @@ class Survey:
         with self._one_part():
             await self._notes.refresh(cut_off)
             async for page in self._notes.since(cut_off, surely_read):
-                noted |= {note.number for note in page if note.author_id == self._who.operator_id}
+                noted |= {note.number for note in page}
         await self._add_missing(threads, noted)
         pulls = [number for number, issue in threads.items() if issue.pull_request is not None]
         await self._read_pulls(pulls, threads, into, noted)

@@ -8,8 +8,8 @@ import anyio
 from nexus.actors.patience import locate
 from nexus.actors.poller.survey import Survey
 from nexus.actors.wiring import Wiring
-from nexus.model import Candidate, Repo
-from nexus.store import Transaction, candidates, pins, repos, workers
+from nexus.model import Candidate, Identity, Repo
+from nexus.store import Transaction, candidates, repos, workers
 from nexus.supervision import background, together
 
 _OVERLAP_SECONDS = 60
@@ -27,14 +27,18 @@ class Renamed(Exception):
 
 class RepoWatch:
     def __init__(
-        self, wiring: Wiring, repo: Repo, beside_reads: Callable[[], Coroutine[None, None, None]]
+        self,
+        wiring: Wiring,
+        repo: Repo,
+        who: Identity,
+        beside_reads: Callable[[], Coroutine[None, None, None]],
     ) -> None:
         self._beside_reads = beside_reads
         self.swept_at: float | None = None
         self._wiring = wiring
         self._repo = repo
         self._settle_seconds = wiring.setup.config.github.settle_seconds
-        self._survey = Survey(wiring.github, repo, self._hurry)
+        self._survey = Survey(wiring.github, repo, who, self._hurry)
         self._cursor, self._read_at = repo.cursor, repo.read_at
         self._announced = 0
         self._due: list[float] = []
@@ -73,15 +77,14 @@ class RepoWatch:
         return has_news
 
     async def look_for_stops(self) -> None:
-        await self._survey.look_for_stops(await self._wiring.store.run(pins.identity), self._cut_off)
+        await self._survey.look_for_stops(self._cut_off)
 
     async def _read(self, began: float, began_on_github: int, sweep: bool) -> None:
         wiring, is_whole = self._wiring, sweep or self._has_changed
-        who = await wiring.store.run(pins.identity)
         async with together() as tasks:
             if is_whole:
                 tasks.start_soon(self._check_name)
-            seen = await self._survey.read(who, self._cut_off, 0 if sweep else self._surely_read, is_whole)
+            seen = await self._survey.read(self._cut_off, 0 if sweep else self._surely_read, is_whole)
         fresh = [candidate for candidate in seen.found if candidate not in self._recorded]
         if fresh and not is_whole:
             await self._check_name()

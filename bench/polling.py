@@ -26,27 +26,26 @@ class PickUp:
     by_webhook: bool = False
     is_noisy: bool = False  # others write too, and a quarter of the hour's quota is gone
     fetch_seconds: float = 0.01
+    is_compared: bool = False  # a plain loop treats the other cases like these
     p50: float | None = None
     p95: float | None = None
 
 
 PICK_UPS = (
-    PickUp("in use", _IN_USE, p50=0.8, p95=1.3),
+    PickUp("in use", _IN_USE, is_compared=True, p50=0.8, p95=1.3),
     PickUp("in use among 100", 100, p50=0.8, p95=1.3),
     PickUp("by webhook among 100", 100, is_quiet=True, by_webhook=True, p95=0.4),
-    PickUp("quiet among 100", 100, is_quiet=True, p95=6),
+    PickUp("quiet among 100", 100, is_quiet=True, is_compared=True, p95=6),
     PickUp("quiet among 100, others writing", 100, is_quiet=True, is_noisy=True),
     PickUp("quiet among 100, slow GraphQL", 100, is_quiet=True, fetch_seconds=0.045),
-    PickUp("quiet among 1,000", 1000, is_quiet=True, p95=60),
+    PickUp("quiet among 1,000", 1000, is_quiet=True, is_compared=True, p95=60),
 )
 
 
 def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
     """From a comment's creation to its 👀, both at the stand-in."""
-    if contender != NEXUS and (
-        case.by_webhook or case.name == "in use among 100" or case.fetch_seconds > 0.01
-    ):
-        return []  # a plain loop treats these like the others
+    if contender != NEXUS and not (case is PICK_UPS[0] if scale.quick else case.is_compared):
+        return []
     repos = max(scale.of(case.repos), _IN_USE + 7 * case.is_quiet)
     with staged(repos, Conditions(fetch_seconds=case.fetch_seconds)) as stage:
         port = _open_webhook(stage) if case.by_webhook else None
@@ -81,7 +80,7 @@ def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
 
 def idle(scale: Scale, contender: str, repos: int) -> list[Figure]:
     """With five repos in use, and the rates scaled to an hour."""
-    if contender != NEXUS and repos > 100:
+    if contender != NEXUS and (repos > 100 or scale.quick):
         return []
     is_target = repos == 100
     with staged(scale.of(repos)) as stage:

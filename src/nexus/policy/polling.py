@@ -12,7 +12,7 @@ REPOS_IN_USE = 5
 
 # GitHub allows each endpoint 900 requests a minute, 304s included.
 POLL_SECONDS = 1 / 6.8  # what a request for an issue list costs
-READ_SECONDS = 1 / 4  # and what any other read costs
+READ_SECONDS = 1 / 5  # and what any other read costs
 _WRITE_POINTS = 5
 _LONGEST_COST_SECONDS = 2
 # It works 90 s a minute for an installation, 60 of them on GraphQL, and says to go by response times.

@@ -15,7 +15,7 @@ from nexus.policy.polling import Accounts, Attention, Debt, Quota, Rank
 
 _NO_WAIT_SECONDS = 0.001
 _TIMED_RESPONSES = 9
-_BURST_POLLS, _BURST_READS = 10, 24
+_BURST_POLLS, _BURST_READS = 10, 48
 _CONTROL_WAIT_SECONDS = 3
 _SLOW_COST_SECONDS = 0.6
 _SCARCE = 0.2
@@ -42,12 +42,12 @@ class _Allowance:
         self._debt = Debt()
         self._lines = {line: anyio.Lock(fast_acquire=True) for line in _Line}
 
-    async def take(self, line: _Line, requests: float = 1) -> None:
+    async def take(self, line: _Line) -> None:
         burst = self._burst * line
         async with self._lines[line]:
             while (wait := self._debt.owed(anyio.current_time()) - burst) > _NO_WAIT_SECONDS:  # noqa: ASYNC110
                 await anyio.sleep(wait)
-            self._debt.add(anyio.current_time(), self.cost * requests)
+            self._debt.add(anyio.current_time(), self.cost)
 
 
 class Pace:
@@ -122,7 +122,7 @@ class LookPacer:
             await self._pace.reads.take(self._line)
         else:
             await self._pace.polls.take(_Line.LAST)
-            await self._pace.reads.take(_Line.LAST, requests=0.5)
+            await self._pace.reads.take(_Line.LAST)
 
     def after(self, response: Response) -> None:
         self._pace.note(self._account, response)

@@ -94,6 +94,7 @@ def test_the_operators_text_goes_ahead_of_other_peoples_changes_that_wait_for_qu
         nexus.say(nexus.thread(team[0]), "/help"),
         nexus.world.review(nexus.pull(team[1]), nexus.operator, f"{BOT}\n/help"),
     )
+    nexus.world.comment(nexus.thread(team[0]), nexus.colleague, "newer noise")
     for post in posts:
         nexus.answered(post)
     assert nexus.status()["unpolled"] > 0

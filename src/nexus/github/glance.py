@@ -27,10 +27,10 @@ query Peek($ids: [ID!]!) {
   nodes(ids: $ids) {
     ... on Repository {
       id
-      issues(first: 1, orderBy: {field: UPDATED_AT, direction: DESC}) {
+      issues(first: 3, orderBy: {field: UPDATED_AT, direction: DESC}) {
         nodes { ...By at: createdAt comments(last: 10) { nodes { ...By at: updatedAt } } }
       }
-      pullRequests(first: 1, orderBy: {field: UPDATED_AT, direction: DESC}) {
+      pullRequests(first: 3, orderBy: {field: UPDATED_AT, direction: DESC}) {
         nodes {
           ...By
           at: createdAt
@@ -97,7 +97,7 @@ class _Peeked(Struct, rename="camel"):
 
 
 async def peek(client: Client, installation: int, node_ids: Sequence[str], author_id: int) -> dict[str, int]:
-    """By node id, when that author last wrote, as far as the ends of the newest two threads show."""
+    """By node id, when that author last wrote, as far as the ends of its newest threads show."""
 
     def times(*lists: _Texts | None) -> Iterator[int]:
         for text in (text for texts in lists if texts for text in texts.nodes if text):

@@ -25,7 +25,7 @@ _LEAST_CREDIT, _MOST_CREDIT = 8, 20  # points that a repo may spend at once, so 
 _GLANCE_POINT_SHARE = 0.4
 _USUAL_QUOTA = 5000
 
-MOST_IN_A_GLANCE, MOST_IN_A_PEEK = 50, 20  # what one point buys
+MOST_IN_A_GLANCE, MOST_IN_A_PEEK = 50, 12  # what one point buys
 _FEWEST_IN_A_GLANCE = 5
 _GLANCE_SECONDS = 2.5  # GitHub gives up on a query after 10
 _ROUND_SECONDS = 4
@@ -58,9 +58,8 @@ class Minute:
 
     def add(self, now: float, writes: bool) -> None:
         if (second := int(now)) not in self._by_second:
-            self._by_second = {then: n for then, n in self._by_second.items() if then >= second - 60} | {
-                second: 0
-            }
+            self._by_second = {then: n for then, n in self._by_second.items() if then >= second - 60}
+            self._by_second[second] = 0
         self._by_second[second] += _WRITE_POINTS if writes else 1
 
     def points(self, now: float) -> int:

@@ -37,10 +37,8 @@ class Poller:
             while True:
                 moved = self._moved.next
                 failures = 0 if await discovery.run() else failures + 1
-                who, last_used = (
-                    await store.run(pins.identity),
-                    await store.run(repos.last_used, REPOS_IN_USE),
-                )
+                who = await store.run(pins.identity)
+                last_used = await store.run(repos.last_used, REPOS_IN_USE)
                 self._watch_only(await store.run(repos.watched), who, last_used, tasks)
                 wait = backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
                 with anyio.move_on_after(wait):

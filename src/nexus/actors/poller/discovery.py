@@ -105,18 +105,12 @@ class Discovery:
             is_wanted = everything in patterns
             if listed := await self._find(everything, unsettled, is_wanted):
                 installation, granted = listed
-                found = {repo.full_name.lower(): (installation, [repo]) for repo in granted} | {
-                    everything: listed
-                }
+                found = {repo.full_name.lower(): (installation, [repo]) for repo in granted}
+                found[everything] = listed
             elif everything in unsettled and not is_wanted:
                 return  # each name would fail alike
-        for pattern in patterns:
-            # One that the listing lacks may have been renamed.
-            if (
-                pattern not in found
-                and pattern != everything
-                and (one := await self._find(pattern, unsettled))
-            ):
+        for pattern in sorted({*patterns} - {*found, everything}):  # one that is not listed may be renamed
+            if one := await self._find(pattern, unsettled):
                 found[pattern] = one
         await self._cover({pattern: found[pattern] for pattern in patterns if pattern in found})
 

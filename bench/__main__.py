@@ -46,19 +46,23 @@ _MOSTLY_WAITING = ("pick-up", "idle")  # so their runs go side by side
     help="The folder for figures.md, figures.json and figures.png. Default: bench/results.",
 )
 def main(scenarios: tuple[str, ...], idle_minutes: float, quick: bool, out: Path) -> None:
-    """Measure nexus and two baselines. All scenarios take about 25 minutes. Exits 1 if a target is missed."""
-    scale, figures = Scale(quick, idle_minutes), list[Figure]()
+    """Measure nexus and two baselines. All scenarios take half an hour. Exits 1 if a target is missed."""
+    scale, figures, failures = Scale(quick, idle_minutes), list[Figure](), list[str]()
     for name in scenarios or SCENARIOS:
         runs = SCENARIOS[name]
         with (
             ProcessPoolExecutor(len(runs) if name in _MOSTLY_WAITING else 1) as pool,
             click.progressbar([pool.submit(run, scale) for run in runs], label=name, file=sys.stderr) as bar,
         ):
-            figures += [figure for result in bar for figure in result.result()]
+            for result in bar:
+                if error := result.exception():  # the others' figures still stand
+                    failures.append(f"{name} failed: {error!r}")
+                else:
+                    figures += result.result()
         report.save(figures, scale, out)
     click.echo(f"{report.tables(figures)}\n\nSaved in {out}.")
     is_met = all(report.target(row)[1] for row in report.rows(figures).values())
-    sys.exit(0 if is_met or quick else 1)
+    sys.exit("\n".join(failures) or (0 if is_met or quick else 1))
 
 
 if __name__ == "__main__":

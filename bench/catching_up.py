@@ -19,6 +19,7 @@ class _Cost:
     cpu_seconds: float
     seconds: float
     megabytes: float  # at the peak
+    limits: list[Figure]
 
 
 def catch_up(scale: Scale, contender: str) -> list[Figure]:
@@ -43,6 +44,7 @@ def paced_catch_up(scale: Scale) -> list[Figure]:
     return [
         Figure("Catch-up, defaults: comments a CPU-second", NEXUS, comments / cost.cpu_seconds),
         Figure("Catch-up, defaults: time (s)", NEXUS, cost.seconds),
+        *cost.limits,
     ]
 
 
@@ -82,7 +84,12 @@ def _measure(stage: Stage, contender: str, since: int, own: int) -> _Cost:
         lambda: (len(stage.events("directive")) if contender == NEXUS else stage.counts["queries"]) >= own,
         900,
     )
-    cost = _Cost(stage.cpu_seconds() - start[0][0], time.monotonic() - start[0][1], stage.megabytes("VmHWM"))
+    cost = _Cost(
+        stage.cpu_seconds() - start[0][0],
+        time.monotonic() - start[0][1],
+        stage.megabytes("VmHWM"),
+        stage.use_of_limits(),
+    )
     stage.stop()
     return cost
 

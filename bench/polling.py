@@ -75,6 +75,7 @@ def pick_up(scale: Scale, contender: str, case: PickUp) -> list[Figure]:
         Figure(
             f"Pick-up, {case.name}: p95 (s)", contender, percentile(seconds, 0.95), case.p95, samples=seconds
         ),
+        *stage.use_of_limits(),
     ]
 
 

@@ -24,9 +24,13 @@ Row = dict[str, Figure]  # by contender, or by size
 
 
 def rows(figures: Sequence[Figure]) -> dict[str, Row]:
+    """A figure that several runs give stands once, at its highest, after the last of them."""
     found: dict[str, Row] = {}
     for figure in figures:
-        found.setdefault(figure.name, {})[figure.contender] = figure
+        row = found[figure.name] = (
+            found.pop(figure.name, {}) if figure.contender == NEXUS else found.get(figure.name, {})
+        )
+        row[figure.contender] = max(figure, row.get(figure.contender, figure), key=lambda each: each.value)
     return found
 
 

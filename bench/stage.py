@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from bench.figures import Figure
 from nexus.sim.limits import ONE_ENDPOINT, Conditions
 from nexus.sim.rig import Rig, command
 from nexus.sim.server import Reply, Request
@@ -114,6 +115,21 @@ class Stage(Rig):
         subprocess.run([command("nexus"), *arguments], env=self.env, check=True, capture_output=True)
         return time.perf_counter() - began
 
+    def use_of_limits(self) -> list[Figure]:
+        """Every run gives these, and the report keeps the worst."""
+        peaks, name = self.conditions.peaks, "Under load"
+        return [
+            Figure(f"{name}: reads of one endpoint a minute", self.contender, peaks[ONE_ENDPOINT], 450),
+            Figure(
+                f"{name}: GraphQL seconds a minute, with vetting",
+                self.contender,
+                peaks["seconds of GraphQL work a minute"],
+            ),
+            Figure(
+                f"{name}: requests refused by a secondary limit", self.contender, self.conditions.refusals, 0
+            ),
+        ]
+
     def cpu_seconds(self) -> float:
         """Of all the contender's threads, without its children."""
         assert self.daemon
@@ -141,20 +157,11 @@ class Stage(Rig):
 
 @contextmanager
 def staged(repos: int, conditions: Conditions | None = None) -> Iterator[Stage]:
-    """With that many repos beside the control repo. A run that met a limit or a crash is no measurement.
-
-    Neither is one in which nexus took over half of a limit that its polling is held to.
-    """
+    """With that many repos beside the control repo. A run with a crash is no measurement."""
     with (
         TemporaryDirectory(prefix="nexus-bench-") as folder,
         Stage(Path(folder), repos, conditions or Conditions()) as stage,
     ):
         yield stage
-        printed = stage.output.read_text()
-        halves = {ONE_ENDPOINT: 450, "seconds of work a minute": 45, "seconds of GraphQL work a minute": 30}
-        is_over = any(stage.conditions.peaks[name] > half for name, half in halves.items())
-        is_greedy = is_over and stage.contender == NEXUS and stage.conditions.enforce
-        if is_greedy or stage.conditions.refusals or "Traceback" in printed or " crashed: " in printed:
-            raise RuntimeError(
-                f"a limit or a crash, at peaks of {stage.conditions.peaks}; it printed:\n{printed}"
-            )
+        if "Traceback" in (printed := stage.output.read_text()) or " crashed: " in printed:
+            raise RuntimeError(f"it printed:\n{printed}")

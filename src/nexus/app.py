@@ -1,6 +1,7 @@
 """The composition root: take the state folder, wire the actors, run the tree."""
 
 import fcntl
+import math
 import os
 import resource
 import signal
@@ -40,6 +41,7 @@ from nexus.github.gate import Gate, Hold
 from nexus.messages import SessionEnded
 from nexus.net.client import HttpClient
 from nexus.paths import Exit, Fatal, StateFolder
+from nexus.policy import polling
 from nexus.sandbox import bubblewrap, mounts, relay
 from nexus.store import Store, Transaction, events, pins, settings, stops
 from nexus.supervision import Actor, Channel, GaveUp, Report, StartFailed, Supervisor, background, load_tree
@@ -144,6 +146,7 @@ class _Daemon:
             Gate(clock, self._alerts, holds, lambda holds: store.run(settings.put, _HOLDS, holds)),
             self._alerts,
             set_aside,
+            polling.MOST_POINTS if config.github.pace else math.inf,
         )
         if self._is_revoked:
             github.tokens.revoke()

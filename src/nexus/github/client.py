@@ -96,6 +96,7 @@ class Client:
         gate: Gate,
         alerts: Alerts,
         set_aside: SetAside,
+        most_points: float = math.inf,
     ) -> None:
         self.endpoints = endpoints
         self.clock = clock
@@ -103,6 +104,7 @@ class Client:
         self.gate = gate
         self.set_aside = set_aside
         self.minutes: defaultdict[int | None, Minute] = defaultdict(Minute)  # by installation
+        self._most_points = most_points  # in a minute, unless a pacer decides
         self._http = http
         self._app_id = app_id
         self._key = key
@@ -188,7 +190,10 @@ class Client:
         if pacer := _pacer.get():
             await pacer.before(call.is_poll)
         if quota == "REST":
-            self.minutes[installation].add(anyio.current_time(), writes=call.method != "GET")
+            minute = self.minutes[installation]
+            while not pacer and minute.is_full(anyio.current_time(), self._most_points):  # noqa: ASYNC110
+                await anyio.sleep(1)
+            minute.add(anyio.current_time(), writes=call.method != "GET")
         token = None if installation is None else await self.tokens.get(installation)
         response = await self._follow(
             call, token.value if token else sign(self._app_id, self._key, self.clock.now())

@@ -13,6 +13,8 @@ REPOS_IN_USE = 5
 # GitHub allows each endpoint 900 requests a minute, 304s included.
 POLL_SECONDS = 1 / 6.8  # what a request for an issue list costs
 READ_SECONDS = 1 / 5  # and what any other read costs
+# Should it count them over all endpoints, a short wait of our own is better than its minute.
+MOST_POINTS = 850
 _WRITE_POINTS = 5
 _LONGEST_COST_SECONDS = 2
 # It works 90 s a minute for an installation, 60 of them on GraphQL, and says to go by response times.
@@ -62,8 +64,9 @@ class Minute:
             self._by_second[second] = 0
         self._by_second[second] += _WRITE_POINTS if writes else 1
 
-    def points(self, now: float) -> int:
-        return sum(points for then, points in self._by_second.items() if then >= int(now) - 60)
+    def is_full(self, now: float, most: float) -> bool:
+        recent = (points for then, points in self._by_second.items() if then >= int(now) - 60)
+        return most < math.inf and sum(recent) >= most
 
 
 class Accounts:

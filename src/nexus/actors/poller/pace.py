@@ -17,7 +17,7 @@ _NO_WAIT_SECONDS = 0.001
 _TIMED_RESPONSES = 9
 _BURST_POLLS, _BURST_READS = 10, 48
 _CONTROL_WAIT_SECONDS = 3
-_SLOW_COST_SECONDS = 0.6
+_SLOW_WORK_SECONDS = 0.45
 _SCARCE = 0.2
 _READS_IN_A_LOOK = 8  # any more are a backlog
 _QUIET_LOOKS_AT_ONCE = 10
@@ -31,7 +31,7 @@ class _Line(IntEnum):
     CONTROL = 3
 
 
-# Should GitHub count its 900 points a minute over all endpoints, polling gives way before writes are refused.
+# Polling gives way before anything else has to, at `polling.MOST_POINTS`.
 _MOST_POINTS = {_Line.LAST: 750, _Line.FIRST: 800, _Line.CONTROL: math.inf}
 
 
@@ -67,7 +67,7 @@ class Pace:
         self._minute = wiring.github.minutes[installation]
 
     async def give_way(self, line: _Line) -> None:
-        while self._minute.points(anyio.current_time()) >= _MOST_POINTS[line]:  # noqa: ASYNC110
+        while self._minute.is_full(anyio.current_time(), _MOST_POINTS[line]):  # noqa: ASYNC110
             await anyio.sleep(1)
 
     async def afford(self, account: int | None) -> None:
@@ -90,7 +90,7 @@ class Pace:
         work = polling.work_in(median(self._times), self.quickest)
         for allowance in (self.polls, self.reads):
             allowance.cost = polling.cost(allowance.usual_cost, work, self.attention.has_quiet)
-        if self.polls.cost >= _SLOW_COST_SECONDS and len(self._times) == _TIMED_RESPONSES:
+        if work >= _SLOW_WORK_SECONDS and len(self._times) == _TIMED_RESPONSES:
             self._wiring.alerts.begin("poller", self._slow, f"it takes {median(self._times):.1f} s to answer")
         elif self.polls.cost == self.polls.usual_cost:
             self._wiring.alerts.end("poller", self._slow)

@@ -153,7 +153,10 @@ class Follower:
         rank, pace, is_urgent = self.rank, self._pace, self._is_urgent
         self._is_wanted = self._is_urgent = False
         self._quiet_look = anyio.CancelScope()
-        with paced_by(LookPacer(pace, self.repo.id, rank, is_urgent) if pace else None):
+        if rank is not Rank.QUIET:
+            self._newest = None  # once it is quiet again, a glance is judged by what has been read
+        has_changed = self.waits_since < math.inf
+        with paced_by(LookPacer(pace, self.repo.id, rank, is_urgent, has_changed) if pace else None):
             if pace and rank is Rank.QUIET and not is_urgent:
                 with self._quiet_look:
                     async with pace.quiet_looks:

@@ -20,7 +20,7 @@ _CONTROL_WAIT_SECONDS = 3
 _SLOW_WORK_SECONDS = 0.45
 _SCARCE = 0.2
 _READS_IN_A_LOOK = 8  # any more are a backlog
-_QUIET_LOOKS_AT_ONCE = 10
+_QUIET_LOOKS_AT_ONCE, _FEW_LOOKS = 10, 3
 
 
 class _Line(IntEnum):
@@ -104,10 +104,14 @@ class Pace:
 class LookPacer:
     """For the requests of one look at one repo."""
 
-    def __init__(self, pace: Pace, repo_id: int, rank: Rank, is_urgent: bool) -> None:
+    def __init__(
+        self, pace: Pace, repo_id: int, rank: Rank, is_urgent: bool, has_changed: bool = False
+    ) -> None:
         self._pace = pace
         self._account = None if rank is Rank.QUIET and not is_urgent else repo_id
-        self._line = _Line.FIRST if rank is Rank.FIRST or is_urgent else _Line.LAST
+        # A change that is known counts for more than a poll on the off chance, unless there are many.
+        is_one_of_few = has_changed and pace.quiet_looks.value > _QUIET_LOOKS_AT_ONCE - _FEW_LOOKS
+        self._line = _Line.FIRST if rank is Rank.FIRST or is_urgent or is_one_of_few else _Line.LAST
         if repo_id == pace.attention.control:
             self._line = _Line.CONTROL
         self._reads = 0

@@ -18,11 +18,11 @@ def distant(request, serve):
 
 def time_stops(way):
     with TemporaryDirectory(prefix="nexus-stop-") as folder, Harness(Path(folder)) as nexus:
-        del nexus.config["github"]["poll_seconds"], nexus.config["github"]["pace"]
+        del nexus.config["github"]["poll_seconds"]
         nexus.github.faults.append(distant)
         pid = nexus.start().daemon.pid
         for lap in range(ROUNDS):
-            nexus.world.clock_offset += 3600  # or GitHub's limit on writes would pace the rounds
+            nexus.world.clock_offset += 3600  # or the rounds would use up the hour's quota
             threads, processes = [nexus.thread() for _ in range(WORKERS)], []
             for number, thread in enumerate(threads):
                 others = set(descendants(pid))

@@ -31,8 +31,8 @@ class _Line(IntEnum):
     CONTROL = 3
 
 
-# Polling gives way before anything else has to, at `polling.MOST_POINTS`.
-_MOST_POINTS = {_Line.LAST: 750, _Line.FIRST: 800, _Line.CONTROL: math.inf}
+# All else waits at `polling.MOST_POINTS`. Most polls give way before that, but not one that may bring a stop.
+_MOST_POINTS = {_Line.LAST: 750, _Line.FIRST: 870, _Line.CONTROL: math.inf}
 
 
 class _Allowance:

@@ -26,7 +26,8 @@ BOT = "@nexus-bot"
 MODEL_KEY = "sk-ant-dummy-key-for-the-loopback-model"
 COMMIT = "sh: echo $(date +%N) >> work.txt && git add work.txt && git commit -qm 'Do the work'"
 HOLD = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done"
-STUBBORN = "sh: trap '' TERM; setsid sh -c 'trap \"\" TERM; sleep 1000' & touch ~/holding-{}; sleep 1000"
+# The flag is made by the shell itself: a `touch` would be counted among the turn's processes, and then end.
+STUBBORN = "sh: trap '' TERM; setsid sh -c 'trap \"\" TERM; sleep 1000' & : > ~/holding-{}; sleep 1000"
 PUBLISH = 'tool: open_pull_request {"title": "The work", "body": "As asked."}'
 
 

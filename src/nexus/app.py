@@ -16,7 +16,7 @@ from pathlib import Path
 
 import anyio
 
-from nexus import disk, heap, logs, paths
+from nexus import agents, disk, heap, logs, paths
 from nexus.actors.audit import AuditWriter
 from nexus.actors.censor import Censor
 from nexus.actors.control import Control
@@ -24,12 +24,12 @@ from nexus.actors.dispatcher import Dispatcher
 from nexus.actors.filter import Filter
 from nexus.actors.janitor import Janitor
 from nexus.actors.minter import Minter
+from nexus.actors.overview import Overview
 from nexus.actors.poller import Poller
 from nexus.actors.publisher import Publisher
 from nexus.actors.session import Session
 from nexus.actors.webhook import Webhook
 from nexus.actors.wiring import CANNOT_WORK, SESSION_PREFIX, Channels, Wiring
-from nexus.agents import claude
 from nexus.agents.protocol import TurnFailed
 from nexus.config import Setup, exposure
 from nexus.config.secrets import webhook_secret
@@ -186,8 +186,8 @@ class _Daemon:
         config = self._setup.config
         try:
             await bubblewrap.probe(self._view)
-            if (agent := config.agents[config.agent]).kind == "claude":
-                await anyio.to_thread.run_sync(claude.requirements, agent, self._setup.secrets_folder)
+            agent = config.agents[config.agent]
+            await anyio.to_thread.run_sync(agents.check, agent, self._setup.secrets_folder)
             await anyio.to_thread.run_sync(self._vault.lend, agent.secrets)
         except (bubblewrap.SandboxError, TurnFailed, ValueError) as error:
             self._wiring.alerts.begin(*CANNOT_WORK, error)
@@ -210,6 +210,7 @@ class _Daemon:
             "filter": partial(Filter, wiring),
             "poller": partial(Poller, wiring),
             "webhook": partial(Webhook, wiring, *self._webhook) if self._webhook else None,
+            "overview": partial(Overview, wiring),
             "janitor": partial(Janitor, wiring),
         }
 

@@ -100,6 +100,7 @@ class Request(Struct, frozen=True):
     subjects: tuple[Subject, ...] = ()  # none when it came from the terminal
     url: str | None = None
     written: Moment = (0, 0, 0)  # from the terminal, it counts as older than any comment
+    relayed: tuple[Subject, ...] = ()  # the operator's texts that it repeats, from the same repo
 
 
 class Directive(Struct, frozen=True):

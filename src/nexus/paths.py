@@ -53,6 +53,7 @@ class StateFolder:
         self.reserve = self.root / "reserve"
         self.revoked = self.root / "revoked"  # while it exists, nothing is signed
         self.uploads = self.root / "uploads"
+        self.reports = self.root / "reports"
         self.workers = self.root / "workers"
 
     def mirror(self, repo_id: int) -> Path:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from nexus import texts
 from nexus.agents import claude_key, claude_wire
 from nexus.agents.claude_failure import Signs, classify, is_only_a_limit
-from nexus.agents.protocol import AccountUnusable, ConversationLost, Host, TurnBroke, TurnFailed
+from nexus.agents.protocol import AccountUnusable, ConversationLost, Host, Steering, TurnBroke, TurnFailed
 from nexus.config import AgentConfig
 from nexus.sandbox import mounts
 from nexus.sandbox.bubblewrap import GATEWAY, HOME, PROGRAMS, Program
@@ -83,7 +83,7 @@ class Claude:
     def is_live(self) -> bool:
         return self._child is not None
 
-    async def turn(self, prompt: str, conversation: str | None) -> str:
+    async def turn(self, prompt: str, conversation: str | None, steering: Steering) -> str:
         host = self._host
         path, key = await anyio.to_thread.run_sync(requirements, host.config, host.secrets_folder)
         env = await host.environment()

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import anyio
 
-from nexus.agents.protocol import Host, TurnFailed
+from nexus.agents.protocol import Host, Steering, TurnFailed
 from nexus.sandbox.bubblewrap import Program
 
 
@@ -16,7 +16,7 @@ class Command:
     def __init__(self, host: Host) -> None:
         self._host = host
 
-    async def turn(self, prompt: str, conversation: str | None) -> str:
+    async def turn(self, prompt: str, conversation: str | None, steering: Steering) -> str:
         host = self._host
         env, named_files = await host.environment(), await anyio.to_thread.run_sync(self._named_files)
         program = Program(host.config.argv, env, named_files)

@@ -46,8 +46,19 @@ class Login(Struct, frozen=True):
     is_subscription: bool = False
 
 
+class Steering(Protocol):
+    """What the operator writes while a turn runs. Whatever the driver does not take is the next turn."""
+
+    async def next(self) -> str:
+        """Wait for more. Call it only once the turn's own prompt is sent, and the last text is taken."""
+
+    def taken(self) -> None:
+        """The agent has that text, and this turn's answer will come only after it has dealt with it."""
+
+
 class Host(Struct, frozen=True):
     config: AgentConfig
+    model: str | None  # as `/model` chose it
     limits: Limits
     secrets_folder: Path
     environment: Callable[[], Awaitable[dict[str, str]]]  # the proxy and its secrets; raises `TurnFailed`
@@ -66,7 +77,7 @@ class Driver(Protocol):
     def is_live(self) -> bool:
         """Whether a process of the agent's has stayed on since the last turn."""
 
-    async def turn(self, prompt: str, conversation: str | None) -> str:
+    async def turn(self, prompt: str, conversation: str | None, steering: Steering) -> str:
         """The agent's answer. Raises `TurnFailed`, `ConversationLost` or `SandboxError`.
 
         Unless it returns, cancellation included, it leaves no process behind.

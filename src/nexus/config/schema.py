@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, field
 
-from nexus.config.secrets import GITHUB_TOKEN_NAMES, MODEL_KEY_NAMES, SECRET_NAME, WEBHOOK_SECRET
+from nexus.config.secrets import GITHUB_TOKEN_NAMES, MODEL_KEY_NAMES, OWN_SECRETS, SECRET_NAME, WEBHOOK_SECRET
 from nexus.net.address import is_loopback
 from nexus.policy import hosts
 from nexus.policy.budget import MICRO, Caps, Meter
@@ -119,7 +119,7 @@ def _secret_name(name: str) -> str:
         raise ValueError(f"lists {name}; a model key stays in the gateway, so remove it")
     if name.upper() in GITHUB_TOKEN_NAMES:
         raise ValueError(f"lists {name}; no worker may have a GitHub token, so remove it")
-    if name.upper() == WEBHOOK_SECRET:
+    if name.upper() in OWN_SECRETS:
         raise ValueError(f"lists {name}, which is nexus's own; remove it")
     if _SANDBOX_VARIABLES.fullmatch(name):
         raise ValueError(f"lists {name}, which the sandbox sets itself; use another name")

@@ -22,6 +22,7 @@ GITHUB_TOKEN_NAMES = (
     "GITHUB_ENTERPRISE_TOKEN",
 )
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
+OWN_SECRETS = (WEBHOOK_SECRET,)  # never lent to an agent
 
 _GET_A_KEY = "use the .pem file from “Generate a private key” on the App's settings page"
 

@@ -40,6 +40,7 @@ def build(
     directive: Directive,
     unfinished: Sequence[Directive],
     delimiter: str,
+    told: Sequence[str] = (),
 ) -> str:
     """`data` runs oldest first. `unfinished` holds the requests that "try again" may refer to.
 
@@ -56,7 +57,7 @@ def build(
         delimiter=delimiter,
     )
     data = [*data, *(item for each in (*unfinished, directive) for item in each.request.data)]
-    parts = [header, *_within_limit([fence(item, delimiter) for item in data])]
+    parts = [header, *_within_limit([fence(item, delimiter) for item in data]), *filter(None, told)]
     for earlier in unfinished:
         parts += [texts.WAS_STOPPED if earlier.was_stopped else texts.UNFINISHED, earlier.request.text]
     if directive.attempts:

@@ -25,6 +25,8 @@ WORKSPACE = "/nexus/workspace"
 HOME = "/nexus/home"
 MIRROR = "/nexus/mirror.git"
 PROGRAMS = "/nexus/bin"
+ATTACHMENTS = "/nexus/attachments"
+SKILLS = "/nexus/skills"
 GATEWAY_PORT = 17170  # on the sandbox's own loopback, so every worker can have the same one
 GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
 
@@ -69,6 +71,8 @@ class Sandbox:
     def __init__(self, view: View, folder: Path, mirror: Path | None, env: Mapping[str, str]) -> None:
         self.workspace = folder / "workspace"
         self._view = view
+        self.attachments = folder / "attachments"  # the daemon writes here, and the worker only reads
+        self.skills = folder / "skills"  # likewise
         self._home = folder / "home"
         self._mirror = mirror
         self._env = env
@@ -121,6 +125,9 @@ class Sandbox:
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)  # the worker may have locked itself out
             argv += ["--bind", str(folder), place]
+        for folder, place in ((self.attachments, ATTACHMENTS), (self.skills, SKILLS)):
+            folder.mkdir(exist_ok=True)
+            argv += ["--ro-bind", str(folder), place]
         if self._mirror:
             argv += ["--ro-bind", str(self._mirror), MIRROR]
         for name, path in program.executables.items():

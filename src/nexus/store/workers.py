@@ -10,7 +10,7 @@ from nexus.policy.budget import MICRO
 from nexus.policy.names import worker_names
 from nexus.policy.replies import WorkerStatus
 from nexus.policy.writes import Scope
-from nexus.store import repos
+from nexus.store import overview, repos
 from nexus.store.database import Transaction
 
 
@@ -75,6 +75,10 @@ def of_thread(tx: Transaction, thread: Thread) -> str | None:
     sql = "SELECT worker FROM threads WHERE repo_id = ? AND number = ?"
     name: str | None = tx.value(sql, thread.repo_id, thread.number)
     return name
+
+
+def is_coordinator(tx: Transaction, name: str) -> bool:
+    return get(tx, name).thread == overview.issue(tx)
 
 
 def for_thread(tx: Transaction, thread: Thread, agent: str) -> str:

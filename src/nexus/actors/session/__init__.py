@@ -4,6 +4,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from nexus.actors.session.doorman import Doorman
+from nexus.actors.session.lookups import Lookups
 from nexus.actors.session.meter import Meter
 from nexus.actors.session.tools import Toolbox
 from nexus.actors.session.transcript import Transcript
@@ -44,7 +45,7 @@ class Session:
             await self._store.run(workers.set_agent, self._name, agent_name)
         agent = config.agents[agent_name]
         doorman, meter = Doorman(wiring, workspace.worker), Meter(wiring, self._name)
-        tools = Toolbox(wiring, workspace, doorman).tools
+        tools = [*Toolbox(wiring, workspace, doorman).tools, *Lookups(wiring, workspace, doorman).tools]
         gateway = Gateway(
             tools, Proxy(doorman), doorman.in_turn, doorman.clone_is_fresh, doorman.record_refusal
         )
@@ -59,6 +60,7 @@ class Session:
         transcript = Transcript(wiring.state, self._name, config.limits.log_bytes, wiring.vault.clean)
         host = Host(
             config=agent,
+            model=None,
             limits=config.limits,
             secrets_folder=wiring.setup.secrets_folder,
             sandbox=workspace.sandbox,

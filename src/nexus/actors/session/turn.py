@@ -10,6 +10,7 @@ import anyio
 
 from nexus import disk, logs, texts
 from nexus.actors.patience import catch_up, persist
+from nexus.actors.session import attachments, standing
 from nexus.actors.session.doorman import Doorman
 from nexus.actors.session.meter import Meter, OverBudget
 from nexus.actors.session.transcript import Transcript
@@ -36,6 +37,15 @@ _MAX_CAUSE_CHARACTERS = 500
 
 class _FetchTooSlow(Exception):
     pass
+
+
+class _Unsteered:
+    async def next(self) -> str:
+        await anyio.sleep_forever()
+        return ""
+
+    def taken(self) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -177,8 +187,12 @@ class Turn:
         setting = prompt.Setting(
             desk.worker, workspace.who.operator_login, thread, has_clone, workspace.pull_number
         )
-        task = prompt.build(setting, data, self._directive, unfinished, delimiter=secrets.token_hex(12))
-        return await desk.driver.turn(drafts.without_ids(task, open_ids), conversation)
+        attached = await attachments.fetch(self._wiring, workspace, self._directive)
+        stands = await standing.gather(self._wiring, workspace)
+        self._notes += [*attached.for_operator, *stands.for_operator]
+        told = [stands.for_agent, attached.for_agent]
+        task = prompt.build(setting, data, self._directive, unfinished, secrets.token_hex(12), told)
+        return await desk.driver.turn(drafts.without_ids(task, open_ids), conversation, _Unsteered())
 
     def _pause(self, tx: Transaction, error: AccountUnusable) -> str | None:
         """Returns what to alert of, if it is news."""

@@ -1,0 +1,9 @@
+"""Everything that nexus says to the operator, and to an agent."""
+
+# ruff: noqa: F403
+from nexus.texts.lookups import *
+from nexus.texts.pushes import *
+from nexus.texts.standing import *
+from nexus.texts.team import *
+from nexus.texts.to_agent import *
+from nexus.texts.to_operator import *

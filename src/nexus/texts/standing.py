@@ -1,0 +1,1 @@
+"""How an agent is given the operator's standing instructions and skills."""

@@ -1,0 +1,1 @@
+"""The dashboard, and what is said where workers act together."""

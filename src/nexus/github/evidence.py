@@ -43,6 +43,11 @@ query Vet($ids: [ID!]!, $reactions: Boolean = true) {
 fragment Who on Actor { __typename login ... on User { databaseId } ... on Bot { databaseId } }
 fragment Rename on RenamedTitleEvent { previousTitle actor { ...Who } }
 """
+EARLIER = """
+query Earlier($ids: [ID!]!) {
+  nodes(ids: $ids) { ... on Comment { userContentEdits(first: 2) { nodes { diff } } } }
+}
+"""
 
 
 class _Who(Struct, rename="camel"):
@@ -83,8 +88,12 @@ class _Node(Struct, rename="camel"):
     comments: _Many[None] = field(default_factory=_Many)
 
 
-class _Nodes(Struct):
-    nodes: list[_Node | None]
+class _History(Struct, rename="camel"):
+    user_content_edits: _Many[_Edit] | None = None
+
+
+class _Nodes(Struct, Generic[T]):
+    nodes: list[T | None]
 
 
 async def read_evidence(
@@ -94,14 +103,23 @@ async def read_evidence(
     found = {}
     for start in range(0, len(node_ids), _MAX_IDS):
         variables = {"ids": node_ids[start : start + _MAX_IDS], "reactions": reactions}
-        reply = await client.graphql(installation, VET, variables, _Nodes)
+        reply = await client.graphql(installation, VET, variables, _Nodes[_Node])
         found.update({node.id: _evidence(node) for node in reply.nodes if node})
     return found
 
 
 async def check_graphql(client: Client, installation: int) -> None:
     """The same query about nothing, which fails only if GitHub does."""
-    await client.graphql(installation, VET, {"ids": []}, _Nodes)
+    await client.graphql(installation, VET, {"ids": []}, _Nodes[_Node])
+
+
+async def earlier_wording(client: Client, installation: int, node_id: str) -> str | None:
+    """The body before its newest edit. None if it was never edited, or that revision is deleted."""
+    reply = await client.graphql(installation, EARLIER, {"ids": [node_id]}, _Nodes[_History])
+    match reply.nodes:
+        case [_History(user_content_edits=_Many(nodes=[_, _Edit() as earlier]))]:
+            return earlier.diff  # despite its name, the whole text
+    return None
 
 
 def _evidence(node: _Node) -> Evidence:

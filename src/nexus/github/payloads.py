@@ -89,11 +89,22 @@ class Dated(Post, kw_only=True):
     updated_at: Time
 
 
+class Label(Struct, gc=False):
+    name: str = ""
+
+
 class Issue(Dated, kw_only=True):
     number: Id
     title: str
     state: str = "open"
     pull_request: dict[str, Any] | None = None
+    labels: tuple[Label | str, ...] = ()
+    closed_by: User | None = None
+    closed_at: Time | None = None
+
+    @property
+    def label_names(self) -> list[str]:
+        return [label if isinstance(label, str) else label.name for label in self.labels]
 
 
 class IssueComment(Dated, kw_only=True):

@@ -1,14 +1,15 @@
 """Writes within one repo."""
 
 import base64
+from collections.abc import Sequence
 from typing import TypeVar
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from nexus.github import payloads
 from nexus.github.client import Client
-from nexus.github.errors import Broken, Unreadable
-from nexus.github.payloads import FileAdded, Issue, IssueComment, Pull
+from nexus.github.errors import Broken, Refused, Unreadable
+from nexus.github.payloads import FileAdded, Issue, IssueComment, Note, Pull
 from nexus.model import Kind, Reaction, Repo
 
 T = TypeVar("T")
@@ -18,6 +19,13 @@ mutation React($id: ID!, $content: ReactionContent!) {
   addReaction(input: {subjectId: $id, content: $content}) { reaction { id } }
 }
 """
+PIN = """
+mutation Pin($id: ID!) { pinned: pinIssue(input: {issueId: $id}) { issue { id } } }
+"""
+
+
+class _Pinned(Struct):
+    pinned: dict[str, object] | None = None
 
 
 class RepoWriter:
@@ -39,8 +47,31 @@ class RepoWriter:
     async def comment(self, number: int, body: str) -> IssueComment:
         return await self._send("POST", f"/issues/{number}/comments", IssueComment, body=body)
 
-    async def open_issue(self, title: str, body: str) -> Issue:
-        return await self._send("POST", "/issues", Issue, title=title, body=body)
+    async def edit_comment(self, comment_id: int, body: str) -> IssueComment:
+        return await self._send("PATCH", f"/issues/comments/{comment_id}", IssueComment, body=body)
+
+    async def reply(self, number: int, note_id: int, body: str) -> Note:
+        """In a review thread, whose first comment `note_id` must be."""
+        return await self._send("POST", f"/pulls/{number}/comments/{note_id}/replies", Note, body=body)
+
+    async def open_issue(self, title: str, body: str, labels: Sequence[str] = ()) -> Issue:
+        labelled = {"labels": list(labels)} if labels else {}
+        return await self._send("POST", "/issues", Issue, title=title, body=body, **labelled)
+
+    async def edit_issue(self, number: int, **fields: str) -> Issue:
+        """Its `body` or `state`. A pull request counts as an issue here."""
+        return await self._send("PATCH", f"/issues/{number}", Issue, **fields)
+
+    async def add_labels(self, number: int, labels: Sequence[str]) -> None:
+        """Safe to repeat. GitHub creates those that the repo lacks."""
+        if labels:
+            await self._send("POST", f"/issues/{number}/labels", Raw, labels=list(labels))
+
+    async def pin(self, node_id: str) -> None:
+        """Refused once the repo has three pinned issues."""
+        installation = self._repo.installation
+        if not (await self._client.graphql(installation, PIN, {"id": node_id}, _Pinned, writes=True)).pinned:
+            raise Refused(404, "there is no such issue to pin")
 
     async def open_pull(self, title: str, body: str, head: str, base: str, draft: bool) -> Pull:
         return await self._send(

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import quote
+from zlib import crc32
 
 from nexus.sim.world import Account, Installation, Post, Repo, World
 
@@ -140,6 +142,7 @@ class Bodies:
         url = f"{self._repo_url(thread.repo)}/issues/{thread.number}"
         body = self._thread(thread, url) | self._reactable(thread, url) | self._via_app(thread)
         body |= _links(url, "comments events labels") | {"repository_url": self._repo_url(thread.repo)}
+        body["closed_by"] = self.user(thread.closed_by) if thread.closed_by else None
         if thread.kind == "PullRequest":
             body["pull_request"] = _all("url html_url diff_url patch_url", self._pull_url(thread))
         return body
@@ -181,9 +184,24 @@ class Bodies:
             **_all("commit_id original_commit_id", "0" * 40),
             **_all("line original_line", note.line),
             "pull_request_review_id": note.review.id if note.review else None,
+            **({"in_reply_to_id": note.in_reply_to.id} if note.in_reply_to else {}),
             "path": note.path,
             "diff_hunk": f"@@ -{note.line} +{note.line} @@",
         }
+
+    def labels(self, thread: Post) -> list[Json]:
+        return [
+            {
+                "id": crc32(name.encode()),
+                "node_id": f"LA_{name}",
+                "url": f"{self._repo_url(thread.repo)}/labels/{quote(name)}",
+                "name": name,
+                "description": None,
+                "color": "ededed",
+                "default": False,
+            }
+            for name in thread.labels
+        ]
 
     def reaction(self, post: Post, account: Account, content: str) -> Json:
         number = post.reactions.index((account, content)) + 1
@@ -214,14 +232,15 @@ class Bodies:
     def _thread(self, thread: Post, url: str) -> Json:
         return {
             **self._post(thread),
-            **_all("assignee milestone closed_at", None),
+            **_all("assignee milestone", None),
+            "closed_at": iso(thread.closed_at) if thread.closed_at else None,
             "url": url,
             "number": thread.number,
             "title": thread.title,
             "body": thread.body or None,
             "state": thread.state,
             "locked": thread.locked,
-            "labels": [],
+            "labels": self.labels(thread),
             "comments": len(thread.under("IssueComment")),
             "created_at": iso(thread.created_at),
             "updated_at": iso(thread.updated_at),

@@ -15,6 +15,7 @@ from nexus.sim.world import Account, Installation, Post, PostKind, Repo, World
 SCHEMA = build_schema(files("nexus.sim").joinpath("schema.graphql").read_text())
 _CONTENTS = {{"+1": "THUMBS_UP", "-1": "THUMBS_DOWN"}.get(name, name.upper()): name for name in REACTIONS}
 _MAX_PAGE = 100
+_MAX_PINNED = 3
 
 
 def _error(kind: str, message: str) -> GraphQLError:
@@ -63,11 +64,23 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
         world.react(find(input["subjectId"]), world.bot, _CONTENTS[input["content"]])
         return {"reaction": {"id": f"REA_{input['subjectId']}"}}
 
+    def pin_issue(_: object, input: Json) -> Json:
+        issue = find(input["issueId"])
+        if issue.kind != "Issue":
+            raise _error(
+                "NOT_FOUND", f"Could not resolve to Issue node with the global id of '{issue.node_id}'"
+            )
+        others = [post for post in issue.repo.posts if post.is_pinned and post is not issue]
+        if len(others) >= _MAX_PINNED:
+            raise _error("UNPROCESSABLE", f"Maximum {_MAX_PINNED} pinned issues per repository")
+        issue.is_pinned = True
+        return {"issue": _node(issue)}
+
     try:
         document = _checked(query)
     except GraphQLError as error:
         return {"errors": [{"message": error.message}]}, 0
-    root = {"nodes": nodes, "addReaction": add_reaction}
+    root = {"nodes": nodes, "addReaction": add_reaction, "pinIssue": pin_issue}
     result = execute_sync(SCHEMA, document, root, variable_values=variables, middleware=[count_fetches])
     errors = [{"message": e.message, "path": e.path, **(e.extensions or {})} for e in result.errors or ()]
     return {"data": result.data, **({"errors": errors} if errors else {})}, fetches

@@ -64,7 +64,7 @@ class RepoCall:
             raise ApiError(403, "Repository was archived so is read-only.")
         if self._request.method == "PUT" and path.startswith("/contents/"):
             return self._add_file(path.removeprefix("/contents/"))
-        number = int(found[0]) if (found := re.search(r"\d+", path)) else 0
+        number, inner, *_ = [*map(int, re.findall(r"\d+", path)), 0, 0]
         match self._request.method, re.sub(r"\d+", "N", path):
             case "GET", "":
                 return Reply.of(bodies.repo(self._repo))
@@ -96,7 +96,19 @@ class RepoCall:
                 issue = self._world.open_issue(
                     self._repo, self._world.bot, self._text("title"), self._text("body")
                 )
+                self._world.label(issue, self._request.json().get("labels", ()))
                 return Reply.of(bodies.issue(issue), 201)
+            case "PATCH", "/issues/N":
+                return Reply.of(bodies.issue(self._update(self._thread(number))))
+            case "POST", "/issues/N/labels":
+                self._world.label(self._thread(number), self._request.json()["labels"])
+                return Reply.of(bodies.labels(self._thread(number)))
+            case "PATCH", "/issues/comments/N":
+                comment = self._post("IssueComment", number)
+                self._reword(comment, self._body())
+                return Reply.of(bodies.comment(comment))
+            case "POST", "/pulls/N/comments/N/replies":
+                return Reply.of(bodies.note(self._reply(self._pull(number), inner)), 201)
             case "POST", "/issues/N/comments":
                 return Reply.of(bodies.comment(self._comment(self._thread(number))), 201)
             case "POST", "/pulls":
@@ -166,12 +178,25 @@ class RepoCall:
             raise _invalid(f"Body is too long (maximum is {_MAX_BODY_CHARACTERS} characters)")
         return text
 
+    def _body(self) -> str:
+        if not self._text("body").strip():
+            raise _invalid("Body cannot be blank")
+        return self._text("body")
+
     def _comment(self, thread: Post) -> Post:
         if thread.locked:
             raise ApiError(403, "Unable to create comment because issue is locked.")
-        if not self._text("body").strip():
-            raise _invalid("Body cannot be blank")
-        return self._world.comment(thread, self._world.bot, self._text("body"), self._world.app_slug)
+        return self._world.comment(thread, self._world.bot, self._body(), self._world.app_slug)
+
+    def _reply(self, pull: Post, note_id: int) -> Post:
+        note = self._post("PullRequestReviewComment", note_id)
+        if note.thread is not pull or not note.is_visible:
+            raise not_found()
+        if note.in_reply_to:
+            raise _invalid("Replies to replies are not supported")
+        if pull.locked:
+            raise _invalid("The pull request is locked")
+        return self._world.reply(note, self._world.bot, self._body())
 
     def _react(self, post: Post) -> Reply:
         content = self._text("content")
@@ -213,9 +238,23 @@ class RepoCall:
         return pull
 
     def _update_pull(self, pull: Post) -> Post:
-        if self._text("title") not in ("", pull.title):
-            self._world.retitle(pull, self._world.bot, self._text("title"))
-        if self._text("body") not in ("", pull.body):
-            self._world.edit(pull, self._world.bot, self._text("body"))
         pull.base = self._text("base") or pull.base
-        return pull
+        return self._update(pull)
+
+    def _update(self, thread: Post) -> Post:
+        state = self._text("state") or thread.state
+        if state not in ("open", "closed"):
+            raise _invalid("state is neither open nor closed")
+        if self._text("title") not in ("", thread.title):
+            self._world.retitle(thread, self._world.bot, self._text("title"))
+        if "body" in self._request.json():
+            self._reword(thread, self._text("body"))
+        if (thread.state, state) == ("open", "closed"):
+            self._world.close(thread, self._world.bot)
+        elif (thread.state, state) == ("closed", "open"):
+            self._world.reopen(thread)
+        return thread
+
+    def _reword(self, post: Post, body: str) -> None:
+        if body != post.body:
+            self._world.edit(post, self._world.bot, body)

@@ -84,6 +84,10 @@ class Post:
     title: str = ""
     renames: list[tuple[Account, str]] = field(default_factory=list)
     state: str = "open"
+    closed_by: Account | None = None
+    closed_at: int | None = None
+    labels: list[str] = field(default_factory=list)
+    is_pinned: bool = False
     locked: bool = False
     children: list[Post] = field(default_factory=list, repr=False)
     head: str = ""
@@ -93,6 +97,7 @@ class Post:
     # Reviews and their notes.
     submitted_at: int | None = None
     review: Post | None = field(default=None, repr=False)
+    in_reply_to: Post | None = field(default=None, repr=False)
     path: str = ""
     line: int = 1
 
@@ -234,6 +239,13 @@ class World:
         return review
 
     @_locked
+    def reply(self, note: Post, author: Account, body: str) -> Post:
+        """The new note. It comes in a review of its own, and points to the first note of its thread."""
+        [reply] = self.review(note.thread, author, "", [(note.path, note.line, body)]).children
+        reply.in_reply_to = note.in_reply_to or note
+        return reply
+
+    @_locked
     def submit(self, review: Post) -> None:
         review.submitted_at = review.thread.updated_at = self.now()
         for note in review.children if self.submitting_touches_notes else ():
@@ -259,8 +271,21 @@ class World:
         return is_new
 
     @_locked
-    def close(self, thread: Post) -> None:
-        thread.state, thread.updated_at = "closed", self.now()
+    def label(self, thread: Post, labels: Sequence[str]) -> None:
+        for name in labels:
+            if name.lower() not in map(str.lower, thread.labels):
+                thread.labels.append(name)
+                thread.updated_at = self.now()
+
+    @_locked
+    def close(self, thread: Post, by: Account | None = None) -> None:
+        thread.state, thread.closed_by = "closed", by
+        thread.closed_at = thread.updated_at = self.now()
+
+    @_locked
+    def reopen(self, thread: Post) -> None:
+        """GitHub goes on naming who closed it last."""
+        thread.state, thread.closed_at, thread.updated_at = "open", None, self.now()
 
     @_locked
     def delete(self, post: Post) -> None:

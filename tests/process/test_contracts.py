@@ -4,21 +4,35 @@ import json
 import re
 from pathlib import Path
 
+import anyio
 import graphql
 import pytest
 from openapi_schema_validator import OAS30Validator
 
-from nexus.github.evidence import VET
+from nexus.github import app
+from nexus.github.auth import Clock, Tokens
+from nexus.github.checks import CheckReader
+from nexus.github.client import Client
+from nexus.github.endpoints import Endpoints
+from nexus.github.errors import Refused
+from nexus.github.evidence import EARLIER, VET, earlier_wording
+from nexus.github.gate import Gate
 from nexus.github.glance import GLANCE, PEEK
-from nexus.github.writes import REACT
+from nexus.github.reads import RepoReader
+from nexus.github.threads import RENDERED, SEARCH, THREAD
+from nexus.github.writes import PIN, REACT, RepoWriter
+from nexus.logs import Alerts
+from nexus.model import Repo
+from nexus.net.client import HttpClient
 from nexus.sim.graph import SCHEMA
+from nexus.sim.rig import app_key
 from support.harness import BOT, COMMIT, PUBLISH, Failing, installed, tool
 
 
 def test_our_graphql_documents_and_the_stand_ins_schema_agree_with_githubs():
     # GitHub's schema has flaws of its own; documents are checked all the same.
     published = graphql.build_schema(Path(installed("NEXUS_TEST_GRAPHQL")).read_text(), assume_valid=True)
-    for document in (VET, GLANCE, PEEK, REACT):
+    for document in (VET, EARLIER, GLANCE, PEEK, THREAD, SEARCH, RENDERED, REACT, PIN):
         assert graphql.validate(published, graphql.parse(document)) == []
     assert graphql.validate(published, graphql.parse(VET.replace("lastEditedAt", "editedLast"))) != []
 
@@ -37,11 +51,39 @@ class OpenApi:
     def __init__(self):
         self.description = json.loads(Path(installed("NEXUS_TEST_OPENAPI")).read_text())
 
+    def check(self, log):
+        """Returns the endpoints that were held to the description."""
+        checked = set()
+        for request, reply in log:
+            if request.path == "/graphql" or re.search(r"\.git/|^/job-logs/", request.path):
+                continue
+            template, operation = self.operation(request)
+            declared = {self.resolve(parameter)["name"] for parameter in operation.get("parameters", ())}
+            assert request.query.keys() <= declared, template
+            if request.body:
+                assert self.errors(operation["requestBody"], request.json()) == [], template
+            if reply.status in (204, 302):
+                assert str(reply.status) in operation["responses"], template
+                checked.add((request.method, template))
+            elif reply.status < 300:
+                assert self.errors(operation["responses"][str(reply.status)], json.loads(reply.body)) == [], (
+                    template
+                )
+                checked.add((request.method, template))
+        return checked
+
     def operation(self, request):
         def fits(template):
-            return re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template.replace("{path}", ".+")), request.path)
+            return re.fullmatch(
+                re.sub(
+                    r"\{\w+\}", "[^/]+", re.sub(r"\{(path|ref)\}(?=/(check-runs|status)$|$)", ".+", template)
+                ),
+                request.path,
+            )
 
-        template = min(filter(fits, self.description["paths"]), key=lambda path: path.count("{"))
+        template = min(
+            filter(fits, self.description["paths"]), key=lambda path: (path.count("{"), -len(path))
+        )
         return template, self.description["paths"][template][request.method.lower()]
 
     def resolve(self, part):
@@ -53,6 +95,59 @@ class OpenApi:
         schema = self.resolve(holder)["content"]["application/json"]["schema"]
         validator = OAS30Validator({**schema, "components": self.description["components"]})
         return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+
+
+async def beyond_the_story(nexus):
+    """The remaining requests, made directly, with what each must do to the stand-in."""
+    world, url, installation = nexus.world, nexus.github.api_url, nexus.app.installation.id
+    async with HttpClient(url, 30) as http:
+        clock, alerts, endpoints = Clock(), Alerts(), Endpoints.from_api_url(url)
+        tokens, gate = Tokens(clock, None), Gate(clock, alerts, [], None)
+        client = Client(http, endpoints, world.app_id, app_key(), clock, tokens, gate, alerts, None)
+        tokens.put(installation, await app.mint(client, installation))
+        repo = Repo(nexus.app.id, nexus.app.full_name, installation, False, 0)
+        writer = RepoWriter(client, repo)
+
+        issue = await writer.open_issue("A", "first", ["bug"])
+        assert await earlier_wording(client, installation, issue.node_id) is None
+        await writer.add_labels(issue.number, ["Bug", "good first issue"])
+        for body in ("second", "third"):
+            await writer.edit_issue(issue.number, body=body)
+        assert await earlier_wording(client, installation, issue.node_id) == "second"
+        closed = await writer.edit_issue(issue.number, state="closed")
+        assert (closed.label_names, closed.closed_by.id) == (["bug", "good first issue"], nexus.bot.id)
+        assert (closed.state, closed.body, closed.closed_at) == ("closed", "third", closed.updated_at)
+        assert (await writer.edit_issue(issue.number, state="open")).closed_at is None
+
+        comment = await writer.comment(issue.number, "before")
+        assert (await writer.edit_comment(comment.id, "after")).body == "after"
+        world.delete(world.nodes[comment.node_id])
+        with pytest.raises(Refused, match="404"):
+            await writer.edit_comment(comment.id, "again")
+
+        pull = nexus.pull(head="another")
+        await writer.add_labels(pull.number, ["ready"])
+        assert (await RepoReader(client, repo).pull(pull.number)).head.ref == "another"
+        [note] = world.review(pull, nexus.colleague, "", [("feature.txt", 1, "why?")]).children
+        reply = await writer.reply(pull.number, note.id, "because")
+        assert (reply.in_reply_to_id, reply.place) == (note.id, "feature.txt:1")
+        assert reply.pull_request_review_id != note.review.id
+        with pytest.raises(Refused, match="422"):
+            await writer.reply(pull.number, reply.id, "and because")
+
+        *fitting, fourth = threads = [nexus.thread() for _ in range(4)]
+        for thread in fitting:
+            await writer.pin(thread.node_id)
+        for node_id in (fourth.node_id, "gone"):
+            with pytest.raises(Refused):
+                await writer.pin(node_id)
+        assert [thread.is_pinned for thread in threads] == [True, True, True, False]
+
+        reader, job = CheckReader(client, repo), world.check(nexus.app, "main", "test", "failure", log="no")
+        world.check(nexus.app, "main", "deploy", None, app=None)
+        assert [run.id for run in (await reader.runs("heads/main")).check_runs] == [job.id]
+        assert [status.state for status in (await reader.statuses("heads/main")).statuses] == ["pending"]
+        assert await reader.end_of_log(job.id) == "no"
 
 
 @pytest.mark.timeout(240)
@@ -77,23 +172,10 @@ def test_every_rest_exchange_of_a_full_story_fits_githubs_description(nexus):
     nexus.noticed("becomes a notice")
     assert nexus.cli("revoke").returncode == 0
     nexus.stop()
+    anyio.run(beyond_the_story, nexus)
 
-    api, checked = OpenApi(), set()
-    for request, reply in nexus.github.log:
-        if request.path == "/graphql" or ".git/" in request.path:
-            continue
-        template, operation = api.operation(request)
-        declared = {api.resolve(parameter)["name"] for parameter in operation.get("parameters", ())}
-        assert request.query.keys() <= declared, template
-        if request.body:
-            assert api.errors(operation["requestBody"], request.json()) == [], template
-        if reply.status == 204:
-            checked.add((request.method, template))
-        elif reply.status < 300:
-            assert api.errors(operation["responses"][str(reply.status)], json.loads(reply.body)) == [], (
-                template
-            )
-            checked.add((request.method, template))
+    api = OpenApi()
+    checked = api.check(nexus.github.log)
     checked.discard(("GET", "/repos/{owner}/{repo}/issues/{issue_number}"))  # only if a poll races a comment
-    assert len(checked) == 25, sorted(checked)
+    assert len(checked) == 32, sorted(checked)
     assert api.errors(api.description["paths"]["/app"]["get"]["responses"]["200"], {"id": "text"}) != []

@@ -28,6 +28,11 @@ async def user(client: Client, installation: int, login: str) -> User:
     return await client.get(installation, f"/users/{quote(login)}", User)
 
 
+async def repository(client: Client, installation: int, name: str) -> Repository:
+    """One that is public, or granted to that installation."""
+    return await client.get(installation, f"/repos/{name}", Repository)
+
+
 async def granted_repos(client: Client, installation: int) -> list[Repository]:
     return await Listing(client, installation, "/installation/repositories", Repository).all()
 

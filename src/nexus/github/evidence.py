@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct, field
 
 from nexus.github.client import Client
+from nexus.github.graph import WHO, Many, Who
 from nexus.github.payloads import Time, seconds
 from nexus.policy.eligibility import Account, Evidence
 
@@ -15,7 +16,8 @@ _MAX_IDS = 100
 _KEPT_EDITS = 100  # GitHub forgets editors beyond this
 _UNKNOWN = Account(None, "ghost")
 
-VET = """
+VET = (
+    """
 query Vet($ids: [ID!]!, $reactions: Boolean = true) {
   nodes(ids: $ids) {
     id
@@ -40,9 +42,10 @@ query Vet($ids: [ID!]!, $reactions: Boolean = true) {
     ... on PullRequestReview { comments(first: 1) { totalCount } }
   }
 }
-fragment Who on Actor { __typename login ... on User { databaseId } ... on Bot { databaseId } }
 fragment Rename on RenamedTitleEvent { previousTitle actor { ...Who } }
 """
+    + WHO
+)
 EARLIER = """
 query Earlier($ids: [ID!]!) {
   nodes(ids: $ids) { ... on Comment { userContentEdits(first: 2) { nodes { diff } } } }
@@ -50,46 +53,36 @@ query Earlier($ids: [ID!]!) {
 """
 
 
-class _Who(Struct, rename="camel"):
-    login: str = "ghost"
-    database_id: int | None = None
-
-
-class _Many(Struct, Generic[T], rename="camel"):
-    total_count: int = 0
-    nodes: list[T | None] | None = None
-
-
 class _Edit(Struct):
-    editor: _Who | None = None
+    editor: Who | None = None
     diff: str | None = None
 
 
 class _Rename(Struct, rename="camel"):
     previous_title: str = ""
-    actor: _Who | None = None
+    actor: Who | None = None
 
 
 class _ReactionGroup(Struct):
     content: str
-    reactors: _Many[_Who]
+    reactors: Many[Who]
 
 
 class _Node(Struct, rename="camel"):
     id: str
     body: str
     last_edited_at: Time | None
-    author: _Who | None
-    editor: _Who | None
-    user_content_edits: _Many[_Edit] | None
+    author: Who | None
+    editor: Who | None
+    user_content_edits: Many[_Edit] | None
     reaction_groups: list[_ReactionGroup] | None = None
     title: str = ""
-    renames: _Many[_Rename] = field(default_factory=_Many)
-    comments: _Many[None] = field(default_factory=_Many)
+    renames: Many[_Rename] = field(default_factory=Many)
+    comments: Many[None] = field(default_factory=Many)
 
 
 class _History(Struct, rename="camel"):
-    user_content_edits: _Many[_Edit] | None = None
+    user_content_edits: Many[_Edit] | None = None
 
 
 class _Nodes(Struct, Generic[T]):
@@ -117,13 +110,13 @@ async def earlier_wording(client: Client, installation: int, node_id: str) -> st
     """The body before its newest edit. None if it was never edited, or that revision is deleted."""
     reply = await client.graphql(installation, EARLIER, {"ids": [node_id]}, _Nodes[_History])
     match reply.nodes:
-        case [_History(user_content_edits=_Many(nodes=[_, _Edit() as earlier]))]:
+        case [_History(user_content_edits=Many(nodes=[_, _Edit() as earlier]))]:
             return earlier.diff  # despite its name, the whole text
     return None
 
 
 def _evidence(node: _Node) -> Evidence:
-    history = node.user_content_edits or _Many()
+    history = node.user_content_edits or Many()
     edits = [edit or _Edit() for edit in history.nodes or ()]
     was_edited = node.last_edited_at is not None
     editors = [edit.editor for edit in edits] + ([node.editor] if was_edited else [])
@@ -153,5 +146,5 @@ def _reactors(node: _Node, content: str) -> tuple[Account, ...]:
     return ()
 
 
-def _account(who: _Who | None) -> Account:
+def _account(who: Who | None) -> Account:
     return Account(who.database_id, who.login) if who else _UNKNOWN

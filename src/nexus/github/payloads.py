@@ -13,6 +13,7 @@ from nexus.github.errors import Broken, Unreadable
 T = TypeVar("T")
 
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Sha = Annotated[str, Meta(pattern="^[0-9a-f]+$")]
 Time = Annotated[datetime, Meta(tz=True)]
 
 
@@ -62,7 +63,7 @@ class Repository(Struct):
 
 
 class Commit(Struct):
-    sha: Annotated[str, Meta(pattern="^[0-9a-f]+$")]
+    sha: Sha
 
 
 class FileAdded(Struct):
@@ -151,6 +152,7 @@ class Stamp(Struct, gc=False):
 
 class Branch(Struct):
     ref: str
+    sha: str = ""
     repo: _Numbered | None = None
 
 

@@ -21,7 +21,14 @@ from nexus.net.tunnel import ProxyError, machine_proxy
 _CONNECT_SECONDS = 10
 _SEND_SECONDS = 60
 _KEEP_ALIVE_SECONDS = 30
-_FAILURES = (httpx.RequestError, aiohttp.ClientError, HttpProcessingError, OSError, UnicodeError)
+_FAILURES = (
+    httpx.RequestError,
+    httpx.InvalidURL,
+    aiohttp.ClientError,
+    HttpProcessingError,
+    OSError,
+    UnicodeError,
+)
 # The transport's own `ConnectError` also stands for a connection that was dropped after the request.
 _BEFORE_SENDING = (
     aiohttp.ClientConnectorError,
@@ -89,8 +96,10 @@ class HttpClient:
         raise NetworkError("the answer took too long", maybe_sent=True)
 
     @asynccontextmanager
-    async def stream(self, url: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Streamed]:
-        """POST `body`, and yield the response as it arrives."""
+    async def stream(
+        self, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> AsyncIterator[Streamed]:
+        """POST `body`, or GET if there is none, and yield the response as it arrives."""
 
         async def chunks() -> AsyncIterator[bytes]:
             with _translated_errors():
@@ -99,7 +108,7 @@ class HttpClient:
 
         # The transport does not time the sending.
         with _translated_errors(), anyio.fail_after(self._read_seconds + _SEND_SECONDS):
-            response = await self._send("POST", url, headers, body)
+            response = await self._send("GET" if body is None else "POST", url, headers, body)
         try:
             yield Streamed(response.status_code, _as_dict(response.headers), chunks())
         finally:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 from zlib import crc32
 
-from nexus.sim.world import Account, Installation, Post, Repo, World
+from nexus.sim.world import Account, Check, Installation, Post, Repo, World
 
 Json = dict[str, Any]
 
@@ -138,6 +138,51 @@ class Bodies:
             "parents": [],
         }
 
+    def check_run(self, repo: Repo, check: Check) -> Json:
+        url = f"{self._repo_url(repo)}/check-runs/{check.id}"
+        output = {"title": None, "summary": check.summary, "text": None, "annotations_count": 0}
+        return {
+            **_all("html_url details_url", f"{self._web}/{repo.full_name}/runs/{check.id}"),
+            **_all("external_id started_at completed_at check_suite", None),
+            "id": check.id,
+            "node_id": f"CR_{check.id}",
+            "url": url,
+            "name": check.name,
+            "head_sha": check.sha,
+            "status": "completed" if check.outcome else "in_progress",
+            "conclusion": check.outcome,
+            "output": output | _links(url, "annotations"),
+            "app": self.app(check.app or ""),
+            "pull_requests": [],
+        }
+
+    def statuses(self, repo: Repo, sha: str, checks: list[Check]) -> Json:
+        url = f"{self._repo_url(repo)}/commits/{sha}"
+        statuses = [
+            {
+                **_all("target_url avatar_url", None),
+                **_LONG_AGO,
+                "id": check.id,
+                "node_id": f"SC_{check.id}",
+                "url": f"{self._repo_url(repo)}/statuses/{sha}",
+                "context": check.name,
+                "state": check.outcome or "pending",
+                "description": check.summary,
+            }
+            for check in checks
+        ]
+        states = {check.outcome for check in checks}
+        overall = "success" if states == {"success"} else "pending"
+        return {
+            "state": "failure" if states & {"failure", "error"} else overall,
+            "sha": sha,
+            "total_count": len(statuses),
+            "statuses": statuses,
+            "repository": self.repo(repo),
+            "commit_url": url,
+            "url": f"{url}/status",
+        }
+
     def issue(self, thread: Post) -> Json:
         url = f"{self._repo_url(thread.repo)}/issues/{thread.number}"
         body = self._thread(thread, url) | self._reactable(thread, url) | self._via_app(thread)
@@ -175,7 +220,7 @@ class Bodies:
 
     def review(self, review: Post) -> Json:
         submitted = {"submitted_at": iso(review.submitted_at)} if review.submitted_at else {}
-        return self._on_pull(review) | {"state": "COMMENTED", "commit_id": None} | submitted
+        return self._on_pull(review) | {"state": review.verdict, "commit_id": None} | submitted
 
     def note(self, note: Post) -> Json:
         return {
@@ -196,7 +241,7 @@ class Bodies:
                 "node_id": f"LA_{name}",
                 "url": f"{self._repo_url(thread.repo)}/labels/{quote(name)}",
                 "name": name,
-                "description": None,
+                **_all("description archived_at archived_by", None),
                 "color": "ededed",
                 "default": False,
             }

@@ -32,6 +32,13 @@ class GitRepo:
         except subprocess.CalledProcessError:
             return None
 
+    def commit_of(self, ref: str) -> str | None:
+        """`ref` may be anything that names a commit."""
+        try:
+            return self.git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        except subprocess.CalledProcessError:
+            return None
+
     def commit(
         self, ref: str, files: Mapping[str, str | bytes], message: str, parent: str | None = None
     ) -> str:

@@ -15,6 +15,7 @@ from nexus.sim import graph
 from nexus.sim.bodies import Bodies
 from nexus.sim.rest import ApiError, RepoCall, not_found, paged
 from nexus.sim.server import Reply, Request, Server
+from nexus.sim.storage import Storage
 from nexus.sim.world import Installation, Repo, World
 
 _API_VERSIONS = ("2022-11-28", "2026-03-10")
@@ -42,6 +43,7 @@ class GitHub(Server):
         self._used: Counter[tuple[int, str, int]] = Counter()
         self.api_url = f"{self.url}/api/v3" if enterprise else self.url
         self.bodies = Bodies(world, self.api_url, self.url)
+        self.storage = Storage(self.url, enterprise)
 
     def use_up(self, installation: Installation, requests: int) -> None:
         """As if something else had spent that much of this hour's REST quota."""
@@ -53,7 +55,7 @@ class GitHub(Server):
                 reply = self._git(request, git[1], git[2])
             else:
                 with self.world.lock:
-                    reply = self._api(request)
+                    reply = self.storage.answer(request) or self._api(request)
         except ApiError as error:
             reply = error.reply
         reply.headers["Date"] = formatdate(self.world.now(), usegmt=True)
@@ -85,7 +87,9 @@ class GitHub(Server):
             reply = Reply.of({"errors": [exceeded]}) if is_graphql else Reply.of(exceeded, 403)
         elif is_graphql:
             asked = request.json()
-            answer, fetches = graph.execute(self.world, installation, asked["query"], asked.get("variables"))
+            answer, fetches = graph.execute(
+                self.world, self.storage, installation, asked["query"], asked.get("variables")
+            )
             reply = replace(Reply.of(answer), fetches=fetches)
         else:
             reply = _conditional(request, self._as_installation(request, path, installation))
@@ -154,12 +158,12 @@ class GitHub(Server):
         ):
             return Reply.of(self.bodies.profile(account))
         repo, rest = self._locate(request, path)
-        if repo.installation is not installation and repo.private:
+        if not repo.is_open_to(installation):
             raise not_found()
         if repo.installation is not installation and request.method != "GET":
             raise ApiError(403, "Resource not accessible by integration")
         return RepoCall(
-            world, self.bodies, request, repo, f"{self.api_url}/repositories/{repo.id}{rest}"
+            world, self.bodies, self.storage, request, repo, f"{self.api_url}/repositories/{repo.id}{rest}"
         ).answer(rest)
 
     def _locate(self, request: Request, path: str) -> tuple[Repo, str]:

@@ -10,6 +10,8 @@ from typing import Any
 from graphql import DocumentNode, GraphQLError, build_schema, execute_sync, parse, validate
 
 from nexus.sim.bodies import REACTIONS, Json, iso
+from nexus.sim.search import search
+from nexus.sim.storage import Storage
 from nexus.sim.world import Account, Installation, Post, PostKind, Repo, World
 
 SCHEMA = build_schema(files("nexus.sim").joinpath("schema.graphql").read_text())
@@ -30,7 +32,9 @@ def _checked(query: str) -> DocumentNode:
     return document
 
 
-def execute(world: World, installation: Installation, query: str, variables: Json | None) -> tuple[Json, int]:
+def execute(
+    world: World, storage: Storage, installation: Installation, query: str, variables: Json | None
+) -> tuple[Json, int]:
     """The answer, and how many connections were read for it."""
     fetches = 0
 
@@ -51,7 +55,8 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
         if repo and repo.installation is installation:
             return _repository(world, repo)
         try:
-            return _node(find(node_id, world.lag()))
+            post = find(node_id, world.lag())
+            return _node(post) | {"bodyHTML": lambda _: storage.render(post.body)}
         except GraphQLError as error:
             return error
 
@@ -59,6 +64,15 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
         if len(ids) > _MAX_PAGE:
             raise _error("ARGUMENT_LIMIT", f"You may not provide more than {_MAX_PAGE} node ids")
         return [node_or_error(node_id) for node_id in ids]
+
+    def repository(_: object, owner: str, name: str) -> Json:
+        for repo in world.repos.values():
+            if repo.full_name.lower() == f"{owner}/{name}".lower() and repo.is_open_to(installation):
+                return _repository(world, repo)
+        raise _error("NOT_FOUND", f"Could not resolve to a Repository with the name '{owner}/{name}'.")
+
+    def find_threads(info: object, query: str, type: str, first: int) -> Json:
+        return _connection([_whole(thread) for thread in search(world, installation, query)])(info, first)
 
     def add_reaction(_: object, input: Json) -> Json:
         world.react(find(input["subjectId"]), world.bot, _CONTENTS[input["content"]])
@@ -80,7 +94,13 @@ def execute(world: World, installation: Installation, query: str, variables: Jso
         document = _checked(query)
     except GraphQLError as error:
         return {"errors": [{"message": error.message}]}, 0
-    root = {"nodes": nodes, "addReaction": add_reaction, "pinIssue": pin_issue}
+    root = {
+        "nodes": nodes,
+        "addReaction": add_reaction,
+        "pinIssue": pin_issue,
+        "repository": repository,
+        "search": find_threads,
+    }
     result = execute_sync(SCHEMA, document, root, variable_values=variables, middleware=[count_fetches])
     errors = [{"message": e.message, "path": e.path, **(e.extensions or {})} for e in result.errors or ()]
     return {"data": result.data, **({"errors": errors} if errors else {})}, fetches
@@ -127,11 +147,44 @@ def _repository(world: World, repo: Repo) -> Json:
             "reviews": partial(ends, "PullRequestReview"),
         }
 
+    def numbered(_: object, number: int) -> Json:
+        if number not in repo.threads or repo.threads[number].node_id not in world.nodes:
+            raise _error("NOT_FOUND", f"Could not resolve to an issue or pull request numbered {number}.")
+        return _whole(repo.threads[number])
+
     return {
         "__typename": "Repository",
+        "issueOrPullRequest": numbered,
         "id": repo.node_id,
         "issues": partial(by_update, "Issue"),
         "pullRequests": partial(by_update, "PullRequest"),
+    }
+
+
+def _whole(post: Post) -> Json:
+    """With all that hangs from it."""
+
+    def under(kind: PostKind, info: object, **bounds: int) -> Json:
+        return _connection([_whole(each) for each in post.under(kind)])(info, **bounds)
+
+    is_review = post.kind == "PullRequestReview"
+    return _node(post) | {
+        "createdAt": iso(post.created_at),
+        "submittedAt": post.submitted_at and iso(post.submitted_at),
+        "isMinimized": post.is_minimized,
+        "number": post.number,
+        "state": post.verdict if is_review else post.state.upper(),
+        "repository": {"databaseId": post.repo.id},
+        "labels": _connection([{"name": name} for name in post.labels]),
+        "isDraft": post.draft,
+        "headRefName": post.head,
+        "baseRefName": post.base,
+        "path": post.path,
+        "line": post.line,
+        "originalLine": post.line,
+        "replyTo": post.in_reply_to and {"id": post.in_reply_to.node_id},
+        "comments": partial(under, "PullRequestReviewComment" if is_review else "IssueComment"),
+        "reviews": partial(under, "PullRequestReview"),
     }
 
 

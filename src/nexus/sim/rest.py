@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 
 from nexus.sim.bodies import REACTIONS, Bodies, Json
 from nexus.sim.server import Reply, Request
+from nexus.sim.storage import Storage
 from nexus.sim.world import Post, PostKind, Repo, World
 
 T = TypeVar("T")
@@ -49,7 +50,10 @@ def paged(
 class RepoCall:
     """One request to a repo, made as the bot."""
 
-    def __init__(self, world: World, bodies: Bodies, request: Request, repo: Repo, url: str) -> None:
+    def __init__(
+        self, world: World, bodies: Bodies, storage: Storage, request: Request, repo: Repo, url: str
+    ) -> None:
+        self._storage = storage
         self._world = world
         self._bodies = bodies
         self._request = request
@@ -64,6 +68,8 @@ class RepoCall:
             raise ApiError(403, "Repository was archived so is read-only.")
         if self._request.method == "PUT" and path.startswith("/contents/"):
             return self._add_file(path.removeprefix("/contents/"))
+        if self._request.method == "GET" and (ci := re.fullmatch("/commits/(.+)/(check-runs|status)", path)):
+            return self._checks(ci[1], as_runs=ci[2] == "check-runs")
         number, inner, *_ = [*map(int, re.findall(r"\d+", path)), 0, 0]
         match self._request.method, re.sub(r"\d+", "N", path):
             case "GET", "":
@@ -71,6 +77,8 @@ class RepoCall:
             case "GET", "/commits":
                 commits = self._commits_to(self._query["path"])
                 return paged(self._request, self._url, commits, partial(bodies.commit, self._repo))
+            case "GET", "/actions/jobs/N/logs":
+                return self._log(number)
             case "GET", "/issues":
                 creator = self._query.get("creator")
                 threads = [t for t in self._threads() if creator in (None, t.author and t.author.login)]
@@ -204,6 +212,34 @@ class RepoCall:
             raise _invalid("content is not a reaction")
         is_new = self._world.react(post, self._world.bot, content)
         return Reply.of(self._bodies.reaction(post, self._world.bot, content), 201 if is_new else 200)
+
+    def _need(self, permission: str) -> None:
+        if self._repo.private and self._repo.installation and permission in self._repo.installation.lacks:
+            error = ApiError(403, "Resource not accessible by integration")
+            error.reply.headers["X-Accepted-GitHub-Permissions"] = f"{permission}=read"
+            raise error
+
+    def _checks(self, ref: str, as_runs: bool) -> Reply:
+        self._need("checks" if as_runs else "statuses")
+        repo = self._repo
+        if (sha := repo.git.commit_of(ref)) is None:
+            raise ApiError(422, f"No commit found for SHA: {ref}") if as_runs else not_found()
+        reported = [check for check in repo.checks if check.sha == sha and bool(check.app) == as_runs]
+        latest = list({check.name: check for check in reported}.values())
+        if as_runs:
+            return paged(
+                self._request, self._url, latest, partial(self._bodies.check_run, repo), "check_runs"
+            )
+        return Reply.of(self._bodies.statuses(repo, sha, latest))
+
+    def _log(self, job: int) -> Reply:
+        self._need("actions")
+        for check in self._repo.checks:
+            if check.id == job and check.log is not None:
+                return Reply(
+                    302, b"", {"Location": self._storage.sign(f"/job-logs/{job}", check.log.encode())}
+                )
+        raise not_found()
 
     def _commits_to(self, path: str) -> list[str]:
         branch = f"refs/heads/{self._repo.default_branch}"

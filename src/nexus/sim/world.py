@@ -31,6 +31,20 @@ class Installation:
     id: int
     account: Account
     suspended: bool = False
+    lacks: set[str] = field(default_factory=set)  # of `checks`, `statuses` and `actions`
+
+
+@dataclass
+class Check:
+    """A check run; or, without an `app`, a commit status."""
+
+    id: int
+    sha: str
+    name: str
+    outcome: str | None  # None while it runs
+    app: str | None
+    summary: str | None
+    log: str | None
 
 
 @dataclass(eq=False)
@@ -47,6 +61,10 @@ class Repo:
     old_names: list[str] = field(default_factory=list)
     threads: dict[int, Post] = field(default_factory=dict)
     posts: list[Post] = field(default_factory=list, repr=False)
+    checks: list[Check] = field(default_factory=list, repr=False)
+
+    def is_open_to(self, installation: Installation) -> bool:
+        return self.installation is installation or not self.private
 
     @property
     def full_name(self) -> str:
@@ -80,6 +98,7 @@ class Post:
     born: float = field(default_factory=time.monotonic)
     edits: list[Edit] = field(default_factory=list)
     reactions: list[tuple[Account, str]] = field(default_factory=list)
+    is_minimized: bool = False
     # Issues and pull requests.
     title: str = ""
     renames: list[tuple[Account, str]] = field(default_factory=list)
@@ -96,6 +115,7 @@ class Post:
     draft: bool = False
     # Reviews and their notes.
     submitted_at: int | None = None
+    verdict: str = "COMMENTED"
     review: Post | None = field(default=None, repr=False)
     in_reply_to: Post | None = field(default=None, repr=False)
     path: str = ""
@@ -294,6 +314,22 @@ class World:
             posts[:] = [other for other in posts if other not in doomed]
         for gone in doomed:
             del self.nodes[gone.node_id]
+
+    @_locked
+    def check(
+        self,
+        repo: Repo,
+        ref: str,
+        name: str,
+        outcome: str | None,
+        app: str | None = "github-actions",
+        summary: str | None = None,
+        log: str | None = None,
+    ) -> Check:
+        """Report on the commit that `ref` names now."""
+        sha = repo.git.git("rev-parse", ref)
+        repo.checks.append(Check(next(self._post_ids), sha, name, outcome, app, summary, log))
+        return repo.checks[-1]
 
     @_locked
     def sync_pull_refs(self, repo: Repo) -> None:

@@ -47,9 +47,16 @@ def test_our_graphql_documents_and_the_stand_ins_schema_agree_with_githubs():
         assert set(facts(kind)) <= set(facts(published.type_map[name])), name
 
 
+def or_null(part):
+    """GitHub writes `nullable` beside `allOf` to allow null, which the validator would still refuse."""
+    if part.get("nullable") is True and "allOf" in part:
+        return {"anyOf": [{"type": "object", "nullable": True, "enum": [None]}, part]}
+    return part
+
+
 class OpenApi:
     def __init__(self):
-        self.description = json.loads(Path(installed("NEXUS_TEST_OPENAPI")).read_text())
+        self.description = json.loads(Path(installed("NEXUS_TEST_OPENAPI")).read_text(), object_hook=or_null)
 
     def check(self, log):
         """Returns the endpoints that were held to the description."""

@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 
 from nexus import texts
 from nexus.actors.session.lookups import MAX_LOOKUPS_PER_TURN
 from nexus.sim.server import Reply
-from support.harness import COMMIT, PUBLISH, Failing, comment
+from support.harness import COMMIT, PUBLISH, Failing, Gate, comment
 from support.sites import Site
 
 TOKEN = "ghp_" + "a1B2c3" * 6
@@ -22,6 +24,10 @@ def call(name, **arguments):
 
 def results_of(nexus, thread, *lines):
     nexus.ask(thread, *lines)
+    return collected(nexus)
+
+
+def collected(nexus):
     (file,) = nexus.state.root.glob("workers/*/home/results.jsonl")
     found = [json.loads(line)["result"]["content"][0]["text"] for line in file.read_text().split("\n")[:-1]]
     file.unlink()
@@ -172,3 +178,73 @@ def test_checks_come_with_the_logs_of_failed_jobs_and_the_token_stays_with_the_a
     assert results_of(nexus, issue, call("read_checks"))[0].startswith(
         "refused: the App lacks read access to Checks"
     )
+
+
+def overview_issue(nexus):
+    """Put on record here unless the daemon has done so. The daemon must be stopped."""
+    key = f"overview issue in {nexus.control.id}"
+    with closing(sqlite3.connect(nexus.state.database)) as database, database:
+        database.execute(
+            "INSERT OR IGNORE INTO settings VALUES (?, ?)", (key, str(nexus.thread(nexus.control).number))
+        )
+        (number,) = database.execute("SELECT value FROM settings WHERE key = ?", (key,)).fetchone()
+    return nexus.control.threads[int(number)]
+
+
+def test_only_the_coordinator_reads_across_private_repos_and_nobody_reads_the_notices(nexus):
+    world, public = nexus.world, nexus.watch("Operator/open", private=False)
+    world.open_issue(world.create_repo("Operator/unwatched"), nexus.colleague, "A thread", "CANARY")
+    private, aside = nexus.thread(), nexus.thread(nexus.control)
+    nexus.start().ask(
+        private, comment(body="Held.", repo="Operator/open", number=nexus.thread(public).number)
+    )
+    notices = nexus.held()[0].post.thread
+    world.retitle(notices, nexus.operator, "A thread, renamed")
+    former = world.open_issue(nexus.control, nexus.bot, texts.NOTICES_TITLE, "A thread of old notices")
+    nexus.stop()
+    overview = overview_issue(nexus)
+    nexus.start()
+    home = nexus.control.full_name
+    across = [
+        call("read_thread", repo="Operator/app", number=private.number),
+        call("search_threads", query="thread", repo="Operator/app"),
+        call("read_thread", repo=home, number=aside.number),
+        call("search_threads", query="thread", repo=home),
+    ]
+    barred = [
+        *(call("read_thread", repo=home, number=thread.number) for thread in (notices, former)),
+        call("read_thread", repo="Operator/unwatched", number=1),
+    ]
+
+    *allowed, hits, by_default = results_of(nexus, overview, *across, call("search_threads", query="thread"))
+    assert all(result.startswith("done:") and "Title: A thread" in result for result in [*allowed, hits])
+    for result in (hits, by_default):
+        listed = {int(number) for number in re.findall(rf"{home}#(\d+)", result)}
+        assert listed & {aside.number, notices.number, former.number} == {aside.number}
+    assert results_of(nexus, overview, *barred) == [NOT_READABLE] * 3
+    for thread in (nexus.thread(nexus.control), nexus.thread(public)):
+        own, *others = results_of(nexus, thread, call("read_thread"), *across, *barred)
+        assert ("Its opening post." in own, others) == (True, [NOT_READABLE] * 7)
+
+    def widen(request, serve):
+        request.body = request.body.replace(b"repo:Operator/open ", b"")
+        return serve()
+
+    nexus.github.faults.append(widen)
+    (result,) = results_of(nexus, thread, call("search_threads", query="thread"))
+    assert result.startswith("done: the best matches in Operator/open: 2\n")
+
+
+def test_a_comment_that_the_poller_has_yet_to_see_is_left_out(nexus):
+    issue = nexus.start().thread()
+    request = nexus.say(issue, "hold: turn", call("read_thread"))
+    release = nexus.holding("turn")
+    nexus.github.faults.append(polls := Gate("GET", "/app/issues(/comments)?$"))
+    nexus.wait(polls.reached.is_set)
+    nexus.world.comment(issue, nexus.operator, "CANARY")
+    nexus.world.comment(issue, nexus.colleague, "Just now.")
+    release()
+    nexus.answered(request)
+    polls.opened.set()
+    (result,) = collected(nexus)
+    assert ("Just now." in result, "hold: turn" in result, "CANARY" in result) == (True, True, False)

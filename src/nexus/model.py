@@ -52,12 +52,13 @@ class Kind(StrEnum):
     NOTE = "inline comment"
 
 
-class Subject(Struct, frozen=True):
+class Subject(Struct, frozen=True, omit_defaults=True):
     """Something on GitHub that can carry a reaction."""
 
     kind: Kind
     id: int
     node_id: str
+    replies_to: int | None = None  # of an inline comment, the first in its review thread
 
 
 class Data(Struct, frozen=True):
@@ -91,8 +92,24 @@ class Candidate(Struct, frozen=True, kw_only=True):
         return max(self.published, edited_at or 0), list(Kind).index(self.subject.kind), self.subject.id
 
 
-class Request(Struct, frozen=True):
-    """What the operator asked, frozen at admission."""
+class Message(Struct, frozen=True):
+    """From one worker to another."""
+
+    sender: str
+    text: str
+    sent_in: int  # the sender's directive
+    origin: int  # the operator's directive that set the exchange off
+
+
+class Question(Struct, frozen=True):
+    text: str
+    options: tuple[str, ...]
+    write_id: int
+    requests: tuple[str, ...]  # the operator's words that led to it
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    """What the operator asked, frozen at admission. One that holds a message has no text."""
 
     text: str
     commands: tuple[str, ...] = ()
@@ -101,6 +118,10 @@ class Request(Struct, frozen=True):
     url: str | None = None
     written: Moment = (0, 0, 0)  # from the terminal, it counts as older than any comment
     relayed: tuple[Subject, ...] = ()  # the operator's texts that it repeats, from the same repo
+    addressee: str | None = None  # the worker that it names, in place of its thread's
+    brief: str | None = None  # the coordinator's
+    answers: Question | None = None
+    message: Message | None = None
 
 
 class Directive(Struct, frozen=True):
@@ -115,6 +136,7 @@ class Directive(Struct, frozen=True):
     afresh: bool = False  # its conversation was lost
     answer: str | None = None  # saved, but not yet queued as a reply
     was_stopped: bool = False
+    progress: str | None = None
 
 
 class Worker(Struct, frozen=True):
@@ -123,6 +145,16 @@ class Worker(Struct, frozen=True):
     agent: str
     branch: str | None  # set once its clone exists
     conversation: str | None
+    repo_id: int | None  # the one that it works on; None if it has only a scratch folder
+    model: str | None
+
+
+class Report(Struct, frozen=True):
+    directive_id: int
+    write_id: int  # of its upload
+    file: str  # in the state folder's `reports/`
+    blob: str  # its id in git
+    summary: str
 
 
 class Pause(Struct, frozen=True):
@@ -144,11 +176,37 @@ class Reaction(Struct, frozen=True, tag="reaction"):
 class Comment(Struct, frozen=True, tag="comment", omit_defaults=True):
     body: str
     is_confidential: bool = False  # it tells of other threads or of this machine, so it is never public
+    is_progress: bool = False  # it takes the place of the thread's status comment
+    replaces: int | None = None  # the bot's comment with that id
+    replies_to: int | None = None  # the review thread that opens with that inline comment
 
 
-class NewIssue(Struct, frozen=True, tag="issue"):
+class Spawn(Struct, frozen=True):
+    name: str
+    repo_id: int | None
+    agent: str
+    request: Request
+
+
+class NewIssue(Struct, frozen=True, tag="issue", omit_defaults=True):
     title: str
     body: str
+    spawn: Spawn | None = None  # the worker that it tracks, which starts once the issue is there
+
+
+class ThreadEdit(Struct, frozen=True, tag="thread_edit"):
+    labels: tuple[str, ...]  # to add
+    state: Literal["open", "closed"] | None
+
+
+class Dashboard(Struct, frozen=True, tag="dashboard"):
+    """nexus's part of the overview issue, which the first one opens."""
+
+    body: str
+
+
+class Pin(Struct, frozen=True, tag="pin"):
+    node_id: str
 
 
 class Upload(Struct, frozen=True, tag="upload"):
@@ -175,7 +233,7 @@ class PullRequest(Struct, frozen=True, tag="pull_request"):
     draft: bool
 
 
-Content = Reaction | Comment | NewIssue | Upload | Notice | PullRequest
+Content = Reaction | Comment | NewIssue | Upload | Notice | PullRequest | ThreadEdit | Dashboard | Pin
 
 
 class WriteState(StrEnum):

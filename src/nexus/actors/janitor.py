@@ -1,10 +1,12 @@
-"""Watches the disk, and reclaims workspaces that are no longer needed."""
+"""Watches the disk, retires the workers of closed threads, and reclaims workspaces."""
 
 import anyio
 
 from nexus import disk, heap, texts
 from nexus.actors.reclaim import Finding, Sweep
+from nexus.actors.retirement import end_work_on_closed_threads
 from nexus.actors.wiring import Wiring
+from nexus.messages import Retire
 from nexus.policy.keeping import UNPUBLISHED
 from nexus.store import Transaction, ledger, outbox, repos
 from nexus.supervision import Ready, together
@@ -25,6 +27,7 @@ class Janitor:
         async with together() as tasks:
             tasks.start_soon(self._watch_disk)
             tasks.start_soon(self._sweep_now_and_then)
+            tasks.start_soon(self._retire_the_closed)
             while True:
                 await anyio.sleep(_HEAP_SECONDS)
                 await anyio.to_thread.run_sync(heap.release_free_pages)
@@ -32,13 +35,18 @@ class Janitor:
     async def _sweep_now_and_then(self) -> None:
         while True:
             await Sweep(self._wiring).run(reclaim=True)
-            due = anyio.current_time() + _SWEEP_SECONDS
-            while anyio.current_time() < due:
-                closed = []
-                with anyio.CancelScope(deadline=due):
-                    closed = await self._wiring.channels.janitor.drain()
-                for message in closed:
-                    await Sweep(self._wiring).run(reclaim=True, only=message.worker)
+            await anyio.sleep(_SWEEP_SECONDS)
+
+    async def _retire_the_closed(self) -> None:
+        wiring = self._wiring
+        await end_work_on_closed_threads(wiring)
+        while True:
+            closed = await wiring.channels.janitor.drain()
+            await end_work_on_closed_threads(wiring)
+            for message in closed:
+                if mailbox := wiring.channels.sessions.get(message.worker):
+                    mailbox.idle.offer(Retire(message.worker))
+                await Sweep(wiring).run(reclaim=True, only=message.worker)
 
     async def _watch_disk(self) -> None:
         wiring, sweep_due = self._wiring, 0.0

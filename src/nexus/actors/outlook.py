@@ -37,3 +37,7 @@ class Outlook:
 
     def spent_today(self, tx: Transaction) -> dict[budget.Meter, int]:
         return {meter: ledger.spent_on(tx, ledger.day_of(self.now), meter) for meter in budget.PER_DOLLAR}
+
+    def spent_in_words(self, tx: Transaction) -> str:
+        spent = self.spent_today(tx).items()
+        return " and ".join(budget.show(amount, meter) for meter, amount in spent if amount or meter == "usd")

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from hashlib import sha256
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import anyio
@@ -19,14 +20,19 @@ def stage(state: StateFolder, folder: str, name: str, content: bytes) -> Upload:
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[-100:]
     path = f"assets/{folder}/{sha256(content).hexdigest()[:16]}-{plain}"
     upload = Upload(path, sha256(path.encode()).hexdigest())
-    state.uploads.mkdir(exist_ok=True)
-    with NamedTemporaryFile(dir=state.uploads) as draft:
+    keep(state.uploads / upload.key, content)
+    return upload
+
+
+def keep(file: Path, content: bytes) -> None:
+    """Whole or not at all, and never over a file that is there. Blocks."""
+    file.parent.mkdir(exist_ok=True)
+    with NamedTemporaryFile(dir=file.parent, prefix=".") as draft:
         draft.write(content)
         draft.flush()
         os.fsync(draft.fileno())
         with suppress(FileExistsError):
-            (state.uploads / upload.key).hardlink_to(draft.name)
-    return upload
+            file.hardlink_to(draft.name)
 
 
 async def discard(state: StateFolder, write: Write) -> None:

@@ -1,5 +1,6 @@
 """A worker's sandbox, and its clone kept in step with GitHub."""
 
+import shutil
 from functools import partial
 from typing import Self
 
@@ -24,16 +25,16 @@ _MAX_CONVENTION_CHARACTERS = 65_536
 
 
 class Workspace:
-    def __init__(self, wiring: Wiring, worker: Worker, repo: Repo, who: Identity) -> None:
+    def __init__(self, wiring: Wiring, worker: Worker, repo: Repo | None, who: Identity) -> None:
         self._wiring = wiring
         self.worker = worker
         self.who = who
-        self.has_repo = not repo.is_control
-        self.branch = worker.branch if self.has_repo else None
+        self.repo = repo
+        self.branch = worker.branch if repo else None
         self.default_branch = ""
-        self._is_public = False
+        self.is_public = False
         self.pull_number: int | None = None  # if the worker began on a pull request
-        self.mirror = BareRepo(wiring.state.mirror(repo.id))
+        self.mirror = BareRepo(wiring.state.mirror(repo.id if repo else worker.thread.repo_id))
         self.outgoing = BareRepo(wiring.state.outgoing(worker.name))
         address = f"{who.operator_id}+{who.operator_login}@users.noreply.{wiring.github.endpoints.host}"
         authorship = {
@@ -41,15 +42,15 @@ class Workspace:
             for role in ("AUTHOR", "COMMITTER")
             for part, value in (("NAME", who.operator_name), ("EMAIL", address))
         }
-        mirror = self.mirror.path if self.has_repo else None
+        mirror = self.mirror.path if repo else None
         self.sandbox = Sandbox(wiring.view, wiring.state.worker(worker.name), mirror, authorship)
         self.clone = Clone(self.sandbox, self.mirror, self.outgoing)
 
     @classmethod
     async def open(cls, wiring: Wiring, name: str) -> Self:
-        def read(tx: Transaction) -> tuple[Worker, Repo, Identity]:
+        def read(tx: Transaction) -> tuple[Worker, Repo | None, Identity]:
             worker = workers.get(tx, name)
-            return worker, repos.get(tx, worker.thread.repo_id), pins.identity(tx)
+            return worker, repos.get(tx, worker.repo_id) if worker.repo_id else None, pins.identity(tx)
 
         return cls(wiring, *await wiring.store.run(read))
 
@@ -58,13 +59,14 @@ class Workspace:
 
         `unlock` says that no process of the worker's is alive to hold a lock in it.
         """
-        if not self.has_repo:
-            return []
-        pull = await persist(self._wiring.alerts, "session", self.worker.name, self._update_mirror)
+        notes = [] if self.branch else await self._make_way()
+        if self.repo is None:
+            return notes
+        update = partial(self._update_mirror, self.repo.id)
+        pull = await persist(self._wiring.alerts, "session", self.worker.name, update)
         await self.outgoing.create(borrowing_from=self.mirror)
         branches = await self.mirror.branches()
         branch = self._choose_branch(pull, branches)
-        notes = []
         if self.branch is None or not await self.clone.exists():
             is_open = pull is not None and pull.state == "open"
             head = await self.mirror.commit(f"refs/pull/{self.pull_number}/head") if is_open else None
@@ -104,30 +106,35 @@ class Workspace:
             await self._wiring.store.run(outbox.published_commits, self.worker.name)
         )
 
-    async def _update_mirror(self) -> Pull | None:
+    async def _make_way(self) -> list[str]:
+        """Scratch files, and the clone of a former project, are kept beside the workspace."""
+        had_project = await anyio.Path(self.outgoing.path).exists()
+        kept = await self.clone.set_aside() if self.repo or had_project else None
+        if had_project:
+            await anyio.to_thread.run_sync(shutil.rmtree, self.outgoing.path)
+        return [texts.WORKSPACE_KEPT.format(folder=kept.relative_to(self._wiring.state.root))] if kept else []
+
+    async def _update_mirror(self, repo_id: int) -> Pull | None:
         """Returns the worker's thread, if that is a pull request."""
         wiring, thread = self._wiring, self.worker.thread
-        repo, repository = await locate(wiring, await wiring.store.run(repos.get, thread.repo_id))
-        self.default_branch, self._is_public = repository.default_branch, not repository.private
-        self.pull_number = thread.number if await wiring.store.run(workers.is_pull, thread) else None
+        repo, repository = await locate(wiring, await wiring.store.run(repos.get, repo_id))
+        self.repo = repo
+        self.default_branch, self.is_public = repository.default_branch, not repository.private
+        is_pull = thread.repo_id == repo_id and await wiring.store.run(workers.is_pull, thread)
+        self.pull_number = thread.number if is_pull else None
         fetch = partial(wiring.mirrors.update, self.mirror, pull=self.pull_number)
         await over_git(wiring.github, repo.installation, repository.full_name, fetch)
         return await RepoReader(wiring.github, repo).pull(self.pull_number) if self.pull_number else None
 
     def _choose_branch(self, pull: Pull | None, branches: dict[str, str]) -> str:
         """The branch of a same-repo pull request for as long as that is open, else the worker's own."""
-        if (
-            pull
-            and pull.state == "open"
-            and pull.head.repo
-            and pull.head.repo.id == self.worker.thread.repo_id
-        ):
+        if pull and pull.state == "open" and pull.head.repo and pull.head.repo.id == self.worker.repo_id:
             head = pull.head.ref
             if head in branches and head != self.default_branch:
                 return head
         name, branch = self.worker.name, self.branch
         if not (branch and names.is_own_branch(name, branch)):
             branch = names.branch_name(name, branches)
-        if self._is_public and branch not in branches and self._wiring.censor.local.hits(branch):
+        if self.is_public and branch not in branches and self._wiring.censor.local.hits(branch):
             return names.branch_name(names.alias(name), branches)
         return branch

@@ -11,13 +11,17 @@ from nexus.policy import drafts, hosts, markdown
 # These count only alone on their line: "/status returns 500" is a request about a web page.
 _ALONE = frozenset({"status", "help", "resume"})
 STEERING = frozenset({"stop", "resume", "budget", "status", "approve", "reject", "allow"})
+CHOICES = frozenset({"project", "agent", "model"})
 STOPS = frozenset({"stop", "stop all"})
 GRANTS = frozenset({"resume", "budget", "approve", "allow"})
 MAX_GRANT_DOLLARS = 10_000
 # Recognised, so that they get a plain refusal instead of reaching an agent as a request.
-RESERVED = frozenset({"project", "agent", "model", "review", "verify"})
+RESERVED = frozenset({"review", "verify"})
 
 _COMMAND = re.compile(r"/(?P<name>stop[-_]all|[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
+_ADDRESSEE = re.compile(r"@([a-z0-9][\w-]{0,99}) ?:(?!//)\s*", re.I | re.A)
+_QUOTE = re.compile(r"\[quote \d+\]")
+_CHOICE = re.compile(r"\w[\w.:/@+\[\]-]{0,199}", re.A)
 _COURTESY = re.compile(r"\b(please|pls|now|thanks)\b|[,.!]+(?=\s|$)", re.I)
 _FILLER = frozenset({"please", "pls", "now", "thanks", "and", ""})
 _ALL = re.compile(r"all( (workers|threads|work))?|everything", re.I)
@@ -30,9 +34,10 @@ class Parsed(Struct, frozen=True):
     quotes: tuple[str, ...]
     mentions_bot: bool
     skipped: bool
+    addressee: str | None
 
 
-def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
+def parse(body: str, bot_slug: str, quotes_before: int = 0, may_route: bool = False) -> Parsed:
     document = markdown.read(body)
     mention = rf"(?<![\w/@.+-])@{re.escape(bot_slug)}(?:\[bot\])?(?![\w/-])"
     opening_mention = re.compile(rf"^\s*{mention}[,:]?\s*", re.I)
@@ -44,7 +49,9 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
         parts.append(f"[quote {quotes_before + len(quotes)}]\n" if block.kind == "quote" else block.text)
 
     commands: list[str] = []
-    lines = "".join(parts).split("\n")
+    addressee, lines = None, "".join(parts).split("\n")
+    if may_route:
+        addressee, lines = _take_addressee(lines, opening_mention)
     for index, line in enumerate(lines):
         if line.strip() and line.expandtabs(4).startswith("    "):
             break  # indented code
@@ -63,7 +70,23 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0) -> Parsed:
         quotes=tuple(quotes),
         mentions_bot=re.search(mention, document.prose(), re.I) is not None,
         skipped="skip" in commands or any(comment.lower() == "nexus:skip" for comment in document.comments),
+        addressee=addressee,
     )
+
+
+def _take_addressee(lines: list[str], opening_mention: re.Pattern[str]) -> tuple[str | None, list[str]]:
+    """`@name:` counts before all else but the bot's mention and quotes, and only if something follows."""
+    for index, line in enumerate(lines):
+        if line.strip() and line.expandtabs(4).startswith("    "):
+            break
+        line = opening_mention.sub("", line).strip()
+        if found := _ADDRESSEE.match(line):
+            rest = [line[found.end() :], *lines[index + 1 :]]
+            if "".join(rest).strip():
+                return found[1].lower(), [*filter(_QUOTE.fullmatch, lines[:index]), *rest]
+        if line and not _QUOTE.fullmatch(line):
+            break
+    return None, lines
 
 
 def _command(line: str) -> str | None:
@@ -78,6 +101,9 @@ def _command(line: str) -> str | None:
     if name == "budget":
         amount = stated[1].replace(",", "") if (stated := _DOLLARS.fullmatch(rest)) else ""
         return f"budget {amount}" if 0 < float(amount or 0) <= MAX_GRANT_DOLLARS else "budget"
+    if name in CHOICES:
+        choice = re.sub(r"^(?:https?://[^/]+/)|(?:\.git)?/?$", "", rest.strip("`'\"“”"))
+        return f"{name} {choice}" if _CHOICE.fullmatch(choice) else name
     if name in ("approve", "reject", "allow"):
         return " ".join([name, *_arguments(name, found["rest"] or "")])
     return name if name == "skip" or name in RESERVED or (name in _ALONE and not rest) else None
@@ -103,6 +129,12 @@ def _reason(line: str) -> str:
     ids = rf"(?:[\s,`]*(?:and )?{drafts.ID.pattern}\b)+[\s`,.:;-]*"
     reason = "".join(re.split(rf"(?i)/reject\W*{ids}", line, maxsplit=1)[1:])
     return reason if _COURTESY.sub("", reason).strip() else ""
+
+
+def picked(text: str, options: int) -> int | None:
+    """The option that a reply picks by its number alone."""
+    found = re.fullmatch(r"\W*(?:option\W*)?([0-9]{1,2})\W*", _COURTESY.sub("", _QUOTE.sub("", text)), re.I)
+    return int(found[1]) if found and 0 < int(found[1]) <= options else None
 
 
 def name_of(command: str) -> str:

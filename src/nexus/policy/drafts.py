@@ -8,11 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nexus import texts
-from nexus.model import Comment, Content, NewIssue, Notice, PullRequest
+from nexus.model import Comment, Content, Dashboard, NewIssue, Notice, PullRequest, ThreadEdit
 from nexus.policy.defusing import disowned, without_markers
 from nexus.policy.markdown import code_block, code_span, spelled_out, with_short_fences
 from nexus.policy.redaction import REDACTED
-from nexus.policy.replies import when
+from nexus.policy.replies import body_of, when
 
 ID_LETTERS, ID_DIGITS = "abcdefghjkmnpqrstuvwxyz", "23456789"  # none that a phone's font confuses
 ID = re.compile("[a-z][0-9][a-z0-9]{4}")
@@ -24,7 +24,7 @@ _MAX_TITLE = 256
 _MAX_LINK = 6000
 _MAX_LISTED = 50
 
-Draft = Comment | NewIssue | PullRequest
+Draft = Comment | NewIssue | PullRequest | ThreadEdit
 
 
 class Changes(Struct, frozen=True):
@@ -55,7 +55,9 @@ def prepared(content: Content, clean: Callable[[str], str]) -> Content:
         return text if len(text) <= limit else text[: limit - len(texts.DRAFT_CUT)] + texts.DRAFT_CUT
 
     match content:
-        case Notice():
+        case ThreadEdit():
+            return replace(content, labels=tuple(map(clean, content.labels)))
+        case Notice() | Dashboard():
             return replace(content, body=body(content.body, _MAX_NOTICE))
         case Comment():
             return replace(content, body=body(content.body, _MAX_DRAFT))
@@ -79,7 +81,7 @@ def for_display(changes: Changes, clean: Callable[[str], str]) -> Changes:
 
 
 def as_text(draft: Draft, changes: Changes | None, default_branch: str) -> str:
-    parts = [draft.body] if isinstance(draft, Comment) else [draft.title, draft.body]
+    parts = [draft.title, draft.body] if isinstance(draft, NewIssue | PullRequest) else [body_of(draft)]
     if changes:
         parts += [f"It would {what(draft, 'the repo', default_branch)}.", changes.as_text()]
     return "\n\n".join(parts)
@@ -94,6 +96,8 @@ def what(draft: Draft, place: str, default_branch: str) -> str:
             kind="draft pull request" if draft.draft else "pull request",
             base=code_span(draft.base or default_branch),
         )
+    if isinstance(draft, ThreadEdit):
+        return texts.WANTS_EDIT.format(place=place)
     return (texts.WANTS_COMMENT if isinstance(draft, Comment) else texts.WANTS_ISSUE).format(place=place)
 
 
@@ -147,8 +151,8 @@ def without_ids(text: str, ids: Iterable[str]) -> str:
 
 
 def _fenced(draft: Draft) -> list[str]:
-    if isinstance(draft, Comment):
-        return [code_block(draft.body)]
+    if isinstance(draft, Comment | ThreadEdit):
+        return [code_block(body_of(draft))]
     return [f"Title:\n{code_block(draft.title)}", f"Body:\n{code_block(draft.body)}"]
 
 

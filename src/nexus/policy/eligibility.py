@@ -68,17 +68,20 @@ def judge(
     repo: Repo,
     unit_admitted: bool = False,
     thread_in_use: bool = False,
+    asked_at: int | None = None,
 ) -> Ruling:
     """Rule on one unit: a single text, or a review followed by its notes.
 
     `unit_admitted` says that other parts of it were admitted earlier, which settles rule 5.
     `thread_in_use` says that nexus has taken a request there, so steering it needs no mention.
+    `asked_at` is when the bot's open question was posted there.
     """
 
     def any_addressed(some: Sequence[tuple[Candidate, Evidence]]) -> bool:
         return unit_admitted or any(
             _is_addressed(candidate, evidence, who, repo)
-            or (thread_in_use and bool(_commands(evidence, who) & commands.STEERING))
+            or (thread_in_use and bool(_commands(evidence, who) & (commands.STEERING | commands.CHOICES)))
+            or (asked_at is not None and _is_an_answer(candidate, evidence, who, asked_at))
             for candidate, evidence in some
         )
 
@@ -180,13 +183,23 @@ def _is_addressed(candidate: Candidate, evidence: Evidence, who: Identity, repo:
     return any(commands.parse(wording, who.bot_slug).mentions_bot for wording in wordings)
 
 
+def _is_an_answer(candidate: Candidate, evidence: Evidence, who: Identity, asked_at: int) -> bool:
+    """One that opens with someone's name is for that person."""
+    is_in_time = candidate.subject.kind is Kind.COMMENT and candidate.published >= asked_at
+    return is_in_time and not commands.parse(evidence.body, who.bot_slug).text.startswith("@")
+
+
 def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Request:
     words: list[str] = []
     asked: list[str] = []
     data: list[Data] = []
     quotes: list[str] = []
+    addressee = None
     for candidate, evidence in parts:
-        parsed = commands.parse(evidence.body, who.bot_slug, len(quotes))
+        parsed = commands.parse(
+            evidence.body, who.bot_slug, len(quotes), may_route=candidate.subject.kind is Kind.COMMENT
+        )
+        addressee = parsed.addressee
         asked.extend(parsed.commands)
         quotes.extend(parsed.quotes)
         data.extend(candidate.surroundings)
@@ -212,4 +225,5 @@ def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Requ
         subjects=tuple(c.subject for c, e in parts if c.subject.kind is not Kind.REVIEW or e.body.strip()),
         url=parts[0][0].url if parts else None,
         written=max((c.moment(e.edited_at) for c, e in parts), default=(0, 0, 0)),
+        addressee=addressee,
     )

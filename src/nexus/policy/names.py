@@ -5,15 +5,33 @@ from collections.abc import Collection, Iterator
 from hashlib import sha256
 from itertools import count
 
+COORDINATOR = "coordinator"
 _MAX_STEM = 40
+# Words that mean something else in a command, or as the agent of an event.
+_TAKEN = frozenset(
+    (
+        *("all", "nexus", "approvals", COORDINATOR, "root", "audit", "control", "github", "minter", "work"),
+        *("publisher", "sessions", "dispatcher", "intake", "filter", "poller", "webhook", "overview"),
+        *("janitor", "notifier"),
+    )
+)
 
 
-def worker_names(repo: str, number: int) -> Iterator[str]:
+def worker_names(repo: str, number: int, wanted: str | None = None) -> Iterator[str]:
     """Names for a thread's worker, best first. Each is safe as a folder and in a branch."""
-    for stem in (repo.partition("/")[2], repo):
+    if wanted:
+        yield wanted
+    for stem in (wanted or repo.partition("/")[2], repo):
         yield f"{_slug(stem)}-{number}"
     for attempt in count(2):
         yield f"{_slug(repo)}-{number}-{attempt}"
+
+
+def chosen(name: str, logins: Collection[str]) -> str | None:
+    """A name that the coordinator gives, as it is used. None if it cannot be."""
+    name = re.sub("[ _]", "-", name.strip().lower())
+    is_plain = re.fullmatch("[a-z0-9]+(-[a-z0-9]+)*", name) and len(name) <= _MAX_STEM
+    return name if is_plain and name not in _TAKEN and name not in logins else None
 
 
 def branch_name(worker: str, existing: Collection[str]) -> str:

@@ -11,7 +11,7 @@ _ASIDES_PER_HOUR = 350  # the rest is kept for acknowledgements and answers
 class Allowance:
     """A token bucket."""
 
-    def __init__(self, at_once: int, a_second: int) -> None:
+    def __init__(self, at_once: int, a_second: float) -> None:
         self.a_second = a_second
         self._at_once = at_once
         self._full_at = float("-inf")

@@ -1,24 +1,27 @@
 """The task that an agent is handed: standing rules, fenced data, then the operator's words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Data, Directive
+from nexus.model import Data, Directive, Kind, Request
+from nexus.policy import answers, commands
 from nexus.policy.markdown import without_invisible
 
 MAX_BLOCK_BYTES = 16_000
 MAX_DATA_BYTES = 120_000
 _MAX_SOURCE_CHARACTERS = 200
+_MAX_PROJECTS = 50
 
 
 class Setting(Struct, frozen=True):
     worker: str
     operator: str
     thread: str
-    has_clone: bool  # the branch goes unnamed, since someone else may have chosen its name
+    repo: str | None  # of its clone; the branch goes unnamed, since someone else may have chosen its name
     pull: int | None = None
+    projects: Sequence[str] | None = None  # that it may hand out, if it is the coordinator
 
 
 def capped(text: str, limit: int = MAX_BLOCK_BYTES) -> str:
@@ -44,25 +47,72 @@ def build(
 ) -> str:
     """`data` runs oldest first. `unfinished` holds the requests that "try again" may refer to.
 
-    `delimiter` must be new and random, so that no data can hold it.
+    `delimiter` must be new and random, so that no data can hold it. `told` goes outside the fences.
     """
     pull = texts.PULL_HEAD.format(number=setting.pull) if setting.pull else ""
-    workspace = texts.WORKSPACE_CLONE.format(pull=pull) if setting.has_clone else texts.WORKSPACE_EMPTY
+    clone = texts.WORKSPACE_CLONE.format(repo=setting.repo, pull=pull)
     header = texts.TASK_HEADER.format(
         worker=setting.worker,
         operator=setting.operator,
         thread=setting.thread,
-        workspace=workspace,
+        workspace=clone if setting.repo else texts.WORKSPACE_EMPTY,
+        role=_role(setting.projects),
         policy=texts.CONTENT_POLICY,
         delimiter=delimiter,
     )
-    data = [*data, *(item for each in (*unfinished, directive) for item in each.request.data)]
+    return _task(header, data, directive, unfinished, delimiter, told)
+
+
+def steering(data: Sequence[Data], directive: Directive, delimiter: str, told: Sequence[str]) -> str:
+    """For a turn that is under way."""
+    return _task(texts.STEERING_HEADER.format(delimiter=delimiter), data, directive, (), delimiter, told)
+
+
+def _role(projects: Sequence[str] | None) -> str:
+    if projects is None:
+        return texts.WORKER_ROLE
+    named = [*projects[:_MAX_PROJECTS], *["…"] * (len(projects) > _MAX_PROJECTS)]
+    return texts.COORDINATOR_ROLE.format(projects=", ".join(named) or "none")
+
+
+def _task(
+    header: str,
+    data: Sequence[Data],
+    directive: Directive,
+    unfinished: Sequence[Directive],
+    delimiter: str,
+    told: Sequence[str],
+) -> str:
+    request = directive.request
+    data = [*data, *(item for each in (*unfinished, directive) for item in _data_of(each.request))]
     parts = [header, *_within_limit([fence(item, delimiter) for item in data]), *filter(None, told)]
     for earlier in unfinished:
-        parts += [texts.WAS_STOPPED if earlier.was_stopped else texts.UNFINISHED, earlier.request.text]
+        if earlier.request.text:
+            parts += [texts.WAS_STOPPED if earlier.was_stopped else texts.UNFINISHED, earlier.request.text]
+    parts += _hints(request)
     if directive.attempts:
         parts.append(texts.CUT_OFF)
-    return "\n\n".join([*parts, texts.OPERATOR_SAYS, directive.request.text])
+    ending = [texts.WOKEN_BY_MESSAGE] if request.message else [texts.OPERATOR_SAYS, request.text]
+    return "\n\n".join([*parts, *ending])
+
+
+def _data_of(request: Request) -> Iterator[Data]:
+    yield from request.data
+    if request.brief:
+        yield Data(texts.BRIEF, request.brief)
+    if request.message:
+        yield Data(texts.MESSAGE.format(sender=request.message.sender), request.message.text)
+    if request.answers:
+        yield answers.as_data(texts.YOUR_QUESTION, request.answers)
+
+
+def _hints(request: Request) -> Iterator[str]:
+    if request.brief:
+        yield texts.ABOUT_BRIEF
+    if request.answers and (number := commands.picked(request.text, len(request.answers.options))):
+        yield texts.PICKED.format(number=number)
+    if any(subject.kind is Kind.NOTE for subject in request.subjects):
+        yield texts.ABOUT_NOTES
 
 
 def _within_limit(blocks: list[str], opening: int = 3) -> list[str]:

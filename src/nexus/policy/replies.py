@@ -7,7 +7,17 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Comment, Directive, NewIssue, Pause, PullRequest, Upload, Write, WriteState
+from nexus.model import (
+    Comment,
+    Directive,
+    NewIssue,
+    Pause,
+    PullRequest,
+    ThreadEdit,
+    Upload,
+    Write,
+    WriteState,
+)
 from nexus.policy.defusing import disowned
 from nexus.policy.markdown import code_block, code_span, take_part
 from nexus.policy.redaction import SHAPES
@@ -20,7 +30,13 @@ _MAX_LINKS = 30
 _MAX_FINDINGS = 8
 _MAX_DETAIL_CHARACTERS = 400
 _MAX_STATUS_ROWS = 50
-_KINDS = {Comment: "comment", NewIssue: "new issue", PullRequest: "pull request", Upload: "file's upload"}
+_KINDS = {
+    Comment: "comment",
+    NewIssue: "new issue",
+    PullRequest: "pull request",
+    Upload: "file's upload",
+    ThreadEdit: "change to a thread",
+}
 
 
 class WorkerStatus(Struct, frozen=True):
@@ -43,6 +59,13 @@ class Leftovers(Struct, frozen=True):
     unreadable: str | None = None
 
 
+def body_of(draft: Comment | NewIssue | PullRequest | ThreadEdit) -> str:
+    if not isinstance(draft, ThreadEdit):
+        return draft.body
+    labels = [texts.ADD_LABEL.format(label=label) for label in draft.labels]
+    return "\n".join([*labels, texts.SET_STATE[draft.state]] if draft.state else labels)
+
+
 def failure(cause: str) -> str:
     return texts.TURN_FAILED.format(cause=code_block(SHAPES.clean(disowned(cause))[:_MAX_CAUSE_CHARACTERS]))
 
@@ -53,34 +76,38 @@ def when(seconds: float) -> str:
 
 def pause(paused: Pause) -> str:
     template = texts.LIMIT_PAUSE if paused.kind == "limit" else texts.LOGIN_PAUSE
-    return template.format(agent=paused.agent, cause=_detail(paused.cause), until=when(paused.until))
+    return template.format(agent=paused.agent, cause=detail(paused.cause), until=when(paused.until))
 
 
 def pause_in_short(paused: Pause) -> str:
     return texts.PAUSED.format(agent=paused.agent, until=when(paused.until), cause=paused.cause)
 
 
-def stopped(worker: str, ended: Sequence[Directive], checked: Sequence[str], latched: bool) -> str:
-    def links(directives: Sequence[Directive]) -> str:
-        urls = [directive.request.url or texts.FROM_TERMINAL for directive in directives]
-        return ", ".join(urls[:_MAX_LINKS]) + (", …" if len(urls) > _MAX_LINKS else "")
+def sources(directives: Sequence[Directive]) -> str:
+    requests = (directive.request for directive in directives)
+    urls = [texts.FROM_WORKER if each.message else each.url or texts.FROM_TERMINAL for each in requests]
+    return ", ".join(urls[:_MAX_LINKS]) + (", …" if len(urls) > _MAX_LINKS else "")
 
+
+def stopped(worker: str, ended: Sequence[Directive], checked: Sequence[str], latched: bool) -> str:
     begun, unbegun = [d for d in ended if d.attempts], [d for d in ended if not d.attempts]
     parts = [texts.STOPPED]
-    parts += [texts.STOPPED_TURN.format(links=links(begun))] if begun else []
-    parts += [texts.NEVER_RUN.format(links=links(unbegun))] if unbegun else []
+    parts += [texts.STOPPED_TURN.format(links=sources(begun))] if begun else []
+    parts += [texts.NEVER_RUN.format(links=sources(unbegun))] if unbegun else []
     parts += [texts.STOP_STANDS] if latched else []
     return "\n\n".join([" ".join(parts), *_footer(worker, checked)])
 
 
 def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
     """What nexus itself saw of a turn, whatever the agent claims. `leftovers` is None without a clone."""
-    lines = []
+    lines, spawned = [], []
     pushed = False
     for write in writes:
         content, what = write.content, _KINDS.get(type(write.content))
+        if isinstance(content, Comment) and content.is_progress:
+            continue
         if write.state is WriteState.REFUSED and what:
-            lines.append(texts.WRITE_REFUSED.format(what=what, cause=_detail(write.cause or "")))
+            lines.append(texts.WRITE_REFUSED.format(what=what, cause=detail(write.cause or "")))
         elif write.state is WriteState.HELD:
             pushed = pushed or isinstance(content, PullRequest)
             lines.append(texts.WRITE_HELD.format(what=what))
@@ -88,24 +115,28 @@ def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
             pushed = True
             template = texts.PUBLISHED if write.state is WriteState.DONE else texts.PUBLISH_QUEUED
             lines.append(template.format(commit=content.commit[:7], url=write.url))
-    lines = list(dict.fromkeys(lines))[-_MAX_FINDINGS:]
+        elif isinstance(content, NewIssue) and content.spawn:
+            template = texts.SPAWNED if write.state is WriteState.DONE else texts.SPAWN_QUEUED
+            spawned.append(template.format(worker=content.spawn.name, url=write.url))
+    lines = spawned + list(dict.fromkeys(lines))[-_MAX_FINDINGS:]
     if leftovers is None:
         return lines
     if not pushed:
         lines.append(texts.NOTHING_PUSHED)
     if leftovers.commits:
-        lines.append(texts.UNPUBLISHED.format(commits=_detail("; ".join(leftovers.commits))))
+        lines.append(texts.UNPUBLISHED.format(commits=detail("; ".join(leftovers.commits))))
     if leftovers.changed_files:
         lines.append(texts.UNCOMMITTED.format(count=leftovers.changed_files))
     if leftovers.unreadable:
-        lines.append(texts.CLONE_UNREADABLE.format(cause=_detail(leftovers.unreadable)))
+        lines.append(texts.CLONE_UNREADABLE.format(cause=detail(leftovers.unreadable)))
     return lines
 
 
 def outcome(write: Write) -> str:
     """For the worker whose write was held."""
     content = write.content
-    text = content.title if isinstance(content, NewIssue | PullRequest) else getattr(content, "body", "")
+    assert isinstance(content, Comment | NewIssue | PullRequest | ThreadEdit)
+    text = content.title if isinstance(content, NewIssue | PullRequest) else body_of(content)
     template = texts.HELD_AND_SENT if write.state is WriteState.DONE else texts.HELD_AND_NOT_SENT
     start = " ".join(text.split())[:80]
     return template.format(what=_KINDS[type(content)], start=start, url=write.url, cause=write.cause)
@@ -123,14 +154,15 @@ def split(text: str) -> tuple[list[str], bool]:
     return parts, bool(rest)
 
 
-def answer(worker: str, parts: Sequence[str], checked: Sequence[str]) -> list[str]:
-    return [*parts[:-1], "\n\n".join([parts[-1], *_footer(worker, checked)])]
+def signed(worker: str, text: str, checked: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, [text, *_footer(worker, checked)]))
 
 
 def status(workers: Sequence[WorkerStatus], spent: str, problems: Sequence[str], held: Sequence[str]) -> str:
     counts = Counter(worker.state for worker in workers)
-    summary = texts.STATUS.format(working=counts["working"], waiting=counts["waiting"], idle=counts["idle"])
-    busy = [worker for worker in workers if worker.state != "idle"][:_MAX_STATUS_ROWS]
+    waiting = counts["waiting"] + counts["asking"]
+    summary = texts.STATUS.format(working=counts["working"], waiting=waiting, idle=counts["idle"])
+    busy = [worker for worker in workers if worker.state not in ("idle", "retired")][:_MAX_STATUS_ROWS]
     rows = [
         f"| {w.name} | {w.state}{f' for {w.waits_for}' if w.waits_for else ''} | `{w.thread}` |" for w in busy
     ]
@@ -141,7 +173,7 @@ def status(workers: Sequence[WorkerStatus], spent: str, problems: Sequence[str],
         if held
         else "",
         texts.SPENT_TODAY.format(spent=spent),
-        "\n".join(f"- {_detail(problem)}" for problem in problems[:_MAX_FINDINGS]),
+        "\n".join(f"- {detail(problem)}" for problem in problems[:_MAX_FINDINGS]),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -151,6 +183,6 @@ def _footer(worker: str, checked: Sequence[str]) -> list[str]:
     return [texts.FINDINGS.format(worker=worker) + lines] if checked else []
 
 
-def _detail(text: str) -> str:
+def detail(text: str) -> str:
     text = SHAPES.clean(disowned(text))
     return code_span(text if len(text) <= _MAX_DETAIL_CHARACTERS else f"{text[:_MAX_DETAIL_CHARACTERS]}…")

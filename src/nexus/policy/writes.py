@@ -9,7 +9,20 @@ import msgspec
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Comment, Content, Notice, PullRequest, Reaction, Thread, Upload, Write
+from nexus.model import (
+    Comment,
+    Content,
+    Dashboard,
+    NewIssue,
+    Notice,
+    Pin,
+    PullRequest,
+    Reaction,
+    Thread,
+    ThreadEdit,
+    Upload,
+    Write,
+)
 from nexus.policy import names
 
 
@@ -25,6 +38,7 @@ class Target(Struct, frozen=True):
     default_branch: str
     is_control: bool = False
     notices_issue: int | None = None
+    overview_issue: int | None = None
 
 
 class Scope(Struct, frozen=True):
@@ -37,7 +51,8 @@ class Scope(Struct, frozen=True):
 
 class Decision(Struct, frozen=True):
     # `hold` is for approval, `divert` is to the control repo, and `wait` is until that is private again.
-    action: Literal["send", "hold", "divert", "wait", "refuse"]
+    # `drop` is for what is worth nobody's attention.
+    action: Literal["send", "hold", "divert", "wait", "refuse", "drop"]
     reason: str = ""
 
 
@@ -61,7 +76,9 @@ def decide(write: Write, target: Target, scope: Scope | None, concerns: Sequence
         return _SEND
     if target.is_control and not is_private:
         return Decision("wait", texts.CONTROL_IS_PUBLIC)
-    if isinstance(content, Notice | Upload):
+    if isinstance(content, Notice | Upload | Dashboard | Pin) or (
+        isinstance(content, NewIssue) and content.spawn
+    ):
         return _SEND if is_private else Decision("refuse", texts.NOT_PRIVATE.format(repo=target.name))
     if isinstance(content, PullRequest) and content.branch == target.default_branch:
         return Decision("refuse", texts.DEFAULT_BRANCH)
@@ -72,6 +89,8 @@ def decide(write: Write, target: Target, scope: Scope | None, concerns: Sequence
         return _SEND if is_private or is_fit else Decision("divert")
     if write.thread.number == target.notices_issue:
         return Decision("refuse", texts.NOTICES_ARE_NEXUS_OWN)
+    if isinstance(content, ThreadEdit) and write.thread.number == target.overview_issue:
+        return Decision("refuse", texts.OVERVIEW_IS_NEXUS_OWN)
 
     reasons = list(concerns)
     if target.tier is Tier.EXTERNAL:
@@ -82,14 +101,16 @@ def decide(write: Write, target: Target, scope: Scope | None, concerns: Sequence
         reasons.append(texts.WHY_KNOWS_PRIVATE)
     if write.was_held and not reasons:
         reasons.append(texts.WHY_HELD_BEFORE)  # or whoever can change a tier could release it
-    return Decision("hold", "; ".join(reasons)) if reasons else _SEND
+    is_progress = isinstance(content, Comment) and content.is_progress
+    return Decision("drop" if is_progress else "hold", "; ".join(reasons)) if reasons else _SEND
 
 
 def _is_in_scope(write: Write, scope: Scope, is_private: bool) -> bool:
     content, in_project = write.content, write.thread.repo_id == scope.project_repo_id
     if isinstance(content, PullRequest):
         return in_project and (is_private or names.is_own_branch(write.worker or "", content.branch))
-    return (in_project and is_private) or (isinstance(content, Comment) and write.thread in scope.threads)
+    is_on_own_thread = isinstance(content, Comment | ThreadEdit) and write.thread in scope.threads
+    return (in_project and is_private) or is_on_own_thread
 
 
 def digest(write: Write, target: Target, draft: Content) -> str:

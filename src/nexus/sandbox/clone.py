@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 from typing import IO
 
@@ -33,6 +34,11 @@ git remote add origin {MIRROR}
 {_REFRESH}
 if [ -n "$2" ]; then git reset --quiet --hard "$2"; fi
 """
+_IGNORE = """
+tracked=$(git --literal-pathspecs ls-files -- "$1")
+printf %s "$tracked"
+if [ -z "$tracked" ]; then mkdir -p .git/info; printf '\\n%s\\n' "$2" >> .git/info/exclude; fi
+"""
 _LEFTOVERS = f"""
 changes=$(git status --porcelain)
 printf %s "$changes" | grep -c '' || true
@@ -61,12 +67,21 @@ class Clone:
         self._unfinished = anyio.Path(sandbox.workspace.with_name("cloning"))
 
     async def create(self, branch: str, start: str | None) -> None:
-        """`start` is None in a repo with no commits."""
-        if await self.exists():  # not made by this state folder's nexus, so it is only moved aside
-            folder = self._sandbox.workspace
-            await anyio.to_thread.run_sync(lambda: folder.rename(mkdtemp("", "found-", folder.parent)))
+        """It empties the workspace first. `start` is None in a repo with no commits."""
         await self._unfinished.touch()
         await self._shell(_CREATE, branch, start or "")
+
+    async def set_aside(self) -> Path | None:
+        """Move what is in the workspace out of the way, and say where to."""
+        folder = self._sandbox.workspace
+        if not await self.exists():
+            return None
+        return await anyio.to_thread.run_sync(lambda: folder.rename(mkdtemp("", "found-", folder.parent)))
+
+    async def keep_untracked(self, path: str) -> bool:
+        """Have git ignore a file. False if it is tracked."""
+        pattern = "/" + re.sub(r"([^\w/])", r"\\\1", path)
+        return not await self._shell(_IGNORE, path, pattern)
 
     async def accept(self) -> None:
         """Once the store knows of it. Until then, a crash has it made again."""

@@ -1,6 +1,6 @@
 """Look into the commits that a push would publish. They are in the daemon's own bare repo by now."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from tempfile import TemporaryFile
 
@@ -69,6 +69,12 @@ class Commits:
         """A merge's diff leaves a binary file out, whatever git is told."""
         content = await self._git("cat-file", "blob", entry.blob, limit=_MAX_BLOB_BYTES)
         return await anyio.to_thread.run_sync(patches.hit_in_binary, content, redactor)
+
+    async def first_with(self, blobs: Collection[str]) -> str | None:
+        """The path at which a new commit has one of those."""
+        return next(
+            (each.path for each in await self._entries(self._new_to_github) if each.blob in blobs), None
+        )
 
     async def messages(self) -> str:
         return await self._git(*_LOG, "--format=%B", stdin=self._new_to_github)

@@ -102,12 +102,16 @@ class Store:
             partial(self._attempt, lambda tx: query(tx, *args, **kwargs))
         )
 
+    @property
+    def next_change(self) -> anyio.Event:
+        return self._changed.next
+
     async def until(
         self, query: Callable[Concatenate[Transaction, P], T | None], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `query` again after each announced change, until it finds something."""
         while True:
-            changed = self._changed.next
+            changed = self.next_change
             if (found := await self.run(query, *args, **kwargs)) is not None:
                 return found
             await changed.wait()

@@ -8,7 +8,7 @@ import msgspec
 
 from nexus.messages import DirectiveChanged, TurnsChanged
 from nexus.model import Comment, Directive, Reaction, Request, Thread, Worker
-from nexus.store import outbox, repos
+from nexus.store import outbox, repos, workers
 from nexus.store.database import Transaction, to_json
 
 _OPEN = "state IN ('admitted', 'waiting', 'running')"
@@ -27,6 +27,7 @@ def _directive(row: Row) -> Directive:
         afresh=bool(row["afresh"]),
         answer=row["answer"],
         was_stopped=row["stopped_by"] is not None,
+        progress=row["progress"],
     )
 
 
@@ -54,6 +55,7 @@ def admit(tx: Transaction, agent: str, thread: Thread, request: Request) -> int:
         url=request.url,
         commands=request.commands,
         text=request.text,
+        **{part: given for part in ("addressee", "brief", "message") if (given := getattr(request, part))},
     )
     for subject in request.subjects:
         outbox.add(tx, thread, Reaction(subject, "eyes"), directive_id)
@@ -62,8 +64,8 @@ def admit(tx: Transaction, agent: str, thread: Thread, request: Request) -> int:
 
 
 def admit_privately(tx: Transaction, agent: str, worker: Worker, request: Request) -> int:
-    """Words that were not written on the worker's thread. From now on, its public writes need approval."""
-    tx.rows("UPDATE workers SET knows_private = 1 WHERE name = ?", worker.name)
+    """Words that were not written on the worker's thread."""
+    workers.tell_privately(tx, worker.name)
     return admit(tx, agent, worker.thread, request)
 
 
@@ -118,6 +120,29 @@ def broken_off_since_last_answer(tx: Transaction, worker: str) -> list[Directive
     return found[:1] + found[1:][-2:]
 
 
+def has_answered(tx: Transaction, worker: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM directives WHERE state = 'done' AND worker = ? LIMIT 1", worker))
+
+
+def lately_ended(tx: Transaction) -> list[tuple[str, str, int]]:
+    """The worker, the outcome and the time, newest first."""
+    sql = """SELECT worker, state, ended_at FROM directives INDEXED BY directives_by_end
+        WHERE ended_at IS NOT NULL AND worker IS NOT NULL ORDER BY ended_at DESC, id DESC LIMIT 500"""
+    return [tuple(row) for row in tx.rows(sql)]
+
+
+def messages_from(tx: Transaction, origin: int) -> list[Directive]:
+    """All that workers have sent each other since the operator gave that directive, on account of it."""
+    return _select(tx, "id > ?1 AND request ->> '$.message.origin' = ?1", origin)
+
+
+def overtaken_by_closing(tx: Transaction) -> list[Directive]:
+    """Those still open that were given before their worker's thread was closed."""
+    closed_after = """SELECT closed_after FROM workers JOIN threads USING (repo_id, number)
+        WHERE name = directives.worker AND is_closed"""
+    return _select(tx, f"{_OPEN} AND id <= ({closed_after})")
+
+
 def is_running(tx: Transaction, directive_id: int | None) -> bool:
     return bool(tx.value("SELECT state = 'running' FROM directives WHERE id = ?", directive_id))
 
@@ -138,7 +163,10 @@ def repos_at_work(tx: Transaction) -> set[int]:
 
 
 def assign(tx: Transaction, directive: Directive, worker: str) -> None:
-    tx.rows("UPDATE directives SET state = 'waiting', worker = ? WHERE id = ?", worker, directive.id)
+    sql = "UPDATE directives SET state = 'waiting', worker = ?, request = ? WHERE id = ?"
+    tx.rows(sql, worker, to_json(directive.request), directive.id)
+    sql = "UPDATE repos SET last_directive = max(last_directive, ?) WHERE id = ?"
+    tx.rows(sql, directive.id, workers.get(tx, worker).repo_id)
 
 
 def start(tx: Transaction, directive: Directive) -> None:
@@ -181,8 +209,36 @@ def start_afresh(tx: Transaction, directive: Directive) -> None:
     _update(tx, directive, "afresh = 1")
 
 
-def save_answer(tx: Transaction, directive: Directive, answer: str) -> None:
-    _update(tx, directive, "answer = ?", answer)
+def note_progress(tx: Transaction, directive: Directive, text: str) -> bool:
+    return _update(tx, directive, "progress = ?", text)
+
+
+def offer(tx: Transaction, steering: Directive, turn: Directive) -> bool:
+    """It stays in line until that turn has its answer, so it is not lost if the turn is."""
+    assert turn.worker
+    sql = "UPDATE directives SET attempts = attempts + 1 WHERE id = ? AND state = 'waiting' RETURNING 1"
+    if offered := is_running(tx, turn.id) and bool(tx.rows(sql, steering.id)):
+        tx.audit(turn.worker, "steer", directive=steering.id, into=turn.id)
+    return offered
+
+
+def save_answer(
+    tx: Transaction,
+    directive: Directive,
+    answer: str,
+    taken: Sequence[Directive] = (),
+    untaken: Directive | None = None,
+) -> None:
+    """`taken` and `untaken` are what its turn was offered."""
+    if _update(tx, directive, "answer = ?", answer):
+        for steering in taken:
+            tx.rows("UPDATE directives SET joined = ? WHERE id = ?", directive.id, steering.id)
+        if untaken:
+            tx.rows("UPDATE directives SET attempts = ? WHERE id = ?", untaken.attempts, untaken.id)
+
+
+def joined_to(tx: Transaction, directive: Directive) -> list[Directive]:
+    return _select(tx, "state = 'waiting' AND worker = ? AND joined = ?", directive.worker, directive.id)
 
 
 def put_back(tx: Transaction, directive: Directive, cause: str) -> None:
@@ -201,20 +257,35 @@ def finish(
     tx: Transaction,
     directive: Directive,
     outcome: Literal["done", "failed"],
-    reply: Sequence[str],
-    is_confidential: bool = False,
+    reply: Sequence[Comment],
 ) -> None:
     """Close a directive and queue the parts of its reply, so that neither can happen without the other."""
     if not _close(tx, directive, outcome):
         return
     tx.audit(directive.worker or "dispatcher", "wrap-up", directive=directive.id, outcome=outcome)
     answer, author = None, directive.worker if outcome == "done" else None  # a failure is nexus's own notice
+    thread = answered_on(tx, directive)
     for index, part in enumerate(reply):
-        comment, purpose = Comment(part, is_confidential), f"answer {index}"
-        answer = outbox.add(
-            tx, directive.thread, comment, directive.id, author, purpose=purpose, needs=answer
-        )
+        answer = outbox.add(tx, thread, part, directive.id, author, purpose=f"answer {index}", needs=answer)
     mark_answered(tx, directive, answer)
+    for steering in joined_to(tx, directive) if outcome == "done" else ():
+        _close(tx, steering, outcome)
+        tx.audit(author or "", "wrap-up", directive=steering.id, outcome=outcome, answered_with=directive.id)
+        mark_answered(tx, steering, answer)
+
+
+def answered_on(tx: Transaction, directive: Directive) -> Thread:
+    """Where it was written; but no agent writes on the notices issue."""
+    thread = directive.thread
+    if directive.request.addressee and thread.number == outbox.notices_issue(tx, thread.repo_id):
+        return own_thread(tx, directive)
+    return thread
+
+
+def own_thread(tx: Transaction, directive: Directive) -> Thread:
+    return (
+        workers.own_thread(tx, directive.worker, directive.thread) if directive.worker else directive.thread
+    )
 
 
 def mark_answered(tx: Transaction, directive: Directive, answer: int | None) -> None:
@@ -236,7 +307,8 @@ def stopped_by(tx: Transaction, stop: str) -> list[Directive]:
 
 
 def _close(tx: Transaction, directive: Directive, state: str) -> bool:
-    sql = f"UPDATE directives SET state = ?, answer = NULL WHERE id = ? AND {_OPEN} RETURNING 1"
+    sql = f"""UPDATE directives SET state = ?, answer = NULL, progress = NULL, ended_at = unixepoch()
+        WHERE id = ? AND {_OPEN} RETURNING 1"""
     if closed := bool(tx.rows(sql, state, directive.id)):
         tx.announce(DirectiveChanged(directive.id))
         tx.announce(TurnsChanged())

@@ -8,11 +8,11 @@ from nexus.store.database import Transaction
 
 
 def project_of(tx: Transaction, thread: Thread) -> str | None:
-    """In the control repo there is none, so each worker stands for itself."""
+    """A worker that has none stands for itself."""
     if not repos.get(tx, thread.repo_id).is_control:
         return str(thread.repo_id)
     worker = workers.of_thread(tx, thread)
-    return f"worker {worker}" if worker else None
+    return worker and str(workers.get(tx, worker).repo_id or f"worker {worker}")
 
 
 def label(tx: Transaction, project: str) -> str:
@@ -34,8 +34,18 @@ def was_blocked(tx: Transaction, project: str | None, entry: Place) -> bool:
 
 
 def note_blocked(tx: Transaction, directive: Directive, place: Place) -> None:
-    row = project_of(tx, directive.thread), place.host, place.port, directive.worker, directive.id
+    assert directive.worker
+    project = project_of(tx, workers.get(tx, directive.worker).thread)
+    row = project, place.host, place.port, directive.worker, directive.id
     tx.rows("INSERT OR REPLACE INTO blocked_hosts VALUES (?, ?, ?, ?, ?)", *row)
+
+
+def awaited(tx: Transaction) -> list[tuple[str, str]]:
+    """Each worker that was kept from a host in its latest turn, with the host."""
+    rows = tx.rows(
+        "SELECT DISTINCT worker, host, directive_id FROM blocked_hosts ORDER BY directive_id, host"
+    )
+    return [(worker, host) for worker, host, turn in rows if turn == directives.latest_of(tx, worker)]
 
 
 def projects_blocked_from(tx: Transaction, entry: str) -> list[str]:

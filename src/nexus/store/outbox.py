@@ -13,18 +13,21 @@ from nexus.model import Content, Notice, Thread, Write, WriteState
 from nexus.store import repos, settings
 from nexus.store.database import Transaction, to_json
 
-# In place of a thread's number: the notices issue, which the publisher looks up, and writes without one.
-NOTICES, NEW_ISSUES, UPLOADS = 0, -1, -2
+# In place of a thread's number: the issues that the publisher looks up, and writes without one.
+NOTICES, NEW_ISSUES, UPLOADS, PUSHES, OVERVIEW = 0, -1, -2, -3, -4
 _UNFINISHED = "state IN ('queued', 'sending')"
 _OPEN = f"({_UNFINISHED} AND NOT held)"
 _IS_PUSH = "(content ->> 'type' = 'pull_request')"
+_PUSHER = f"iif({_IS_PUSH}, worker, NULL)"
+# What it needs may be in another lane, as a steering comment's 🚀 needs the turn's answer.
+_IS_DUE = f"{_OPEN} AND NOT EXISTS (SELECT 1 FROM outbox AS needed WHERE id = outbox.needs AND {_OPEN})"
 
 
 class Lane(msgspec.Struct, frozen=True):
     """Writes that keep their order. Pushes go apart, so that a slow one delays no answer."""
 
     thread: Thread
-    pushes: bool
+    pusher: str | None
 
 
 def _write(row: Row) -> Write:
@@ -116,17 +119,33 @@ def unfinished(tx: Transaction) -> list[Write]:
 
 
 def lanes_pending(tx: Transaction) -> list[Lane]:
-    rows = tx.rows(f"SELECT DISTINCT repo_id, number, {_IS_PUSH} FROM outbox WHERE {_OPEN}")
-    return [Lane(Thread(repo_id, number), bool(pushes)) for repo_id, number, pushes in rows]
+    rows = tx.rows(f"SELECT DISTINCT repo_id, number, {_PUSHER} FROM outbox WHERE {_IS_DUE}")
+    return [Lane(Thread(repo_id, number), pusher) for repo_id, number, pusher in rows]
 
 
 def first_two(tx: Transaction, lane: Lane) -> list[Write]:
-    condition = f"{_OPEN} AND repo_id = ? AND number = ? AND {_IS_PUSH} = ? ORDER BY id LIMIT 2"
-    return _select(tx, condition, lane.thread.repo_id, lane.thread.number, lane.pushes)
+    condition = f"{_IS_DUE} AND repo_id = ? AND number = ? AND {_PUSHER} IS ? ORDER BY id LIMIT 2"
+    return _select(tx, condition, lane.thread.repo_id, lane.thread.number, lane.pusher)
 
 
 def of_directive(tx: Transaction, directive_id: int) -> list[Write]:
     return _select(tx, "directive_id = ? ORDER BY id", directive_id)
+
+
+def unsent_progress(tx: Transaction, thread: Thread) -> list[Write]:
+    condition = f"{_OPEN} AND repo_id = ? AND number = ? AND NOT tries AND content ->> 'is_progress'"
+    return _select(tx, condition, thread.repo_id, thread.number)
+
+
+def unfinished_spawns(tx: Transaction) -> list[Write]:
+    return _select(tx, f"{_UNFINISHED} AND content ->> 'spawn' IS NOT NULL")
+
+
+def last_pull_request(tx: Transaction, worker: str) -> str | None:
+    sql = f"""SELECT url FROM outbox INDEXED BY outbox_pushes
+        WHERE worker = ? AND {_IS_PUSH} AND state = 'done' ORDER BY id DESC LIMIT 1"""
+    url: str | None = tx.value(sql, worker)
+    return url
 
 
 def untold(tx: Transaction, worker: str) -> list[Write]:
@@ -170,7 +189,7 @@ def hold(tx: Transaction, write: Write, **details: object) -> bool:
     sql = f"""UPDATE outbox SET held = 1, was_held = 1, untold = 1
         WHERE id = ? AND {_OPEN} AND NOT withdrawn RETURNING 1"""
     if held := bool(tx.rows(sql, write.id)):
-        _audit(tx, write, "write-held", **details)
+        _settle(tx, write, "write-held", **details)
     return held
 
 
@@ -182,7 +201,7 @@ def release(tx: Transaction, write: Write) -> None:
 def divert(tx: Transaction, write: Write) -> None:
     """A notice in the control repo takes its place."""
     tx.rows("UPDATE outbox SET state = 'done' WHERE id = ?", write.id)
-    _audit(tx, write, "write-diverted")
+    _settle(tx, write, "write-diverted")
 
 
 def requeue(tx: Transaction, write: Write) -> None:
@@ -213,19 +232,26 @@ def withdraw(tx: Transaction, worker: str | None, directive_id: int | None = Non
 def complete(tx: Transaction, write: Write, url: str | None, node_id: str | None) -> None:
     tx.rows("UPDATE outbox SET state = 'done', url = ?, node_id = ? WHERE id = ?", url, node_id, write.id)
     _end_approval(tx, write, "used")
-    _audit(tx, write, "write-done", url=url)
+    _settle(tx, write, "write-done", url=url)
 
 
 def refuse(tx: Transaction, write: Write, cause: str) -> None:
     tx.rows("UPDATE outbox SET state = 'refused', held = 0, cause = ? WHERE id = ?", cause, write.id)
     _end_approval(tx, write, "void")
-    _audit(tx, write, "write-refused", cause=cause)
+    _settle(tx, write, "write-refused", cause=cause)
 
 
 def _end_approval(tx: Transaction, write: Write, state: str) -> None:
     """None outlives its write, so one that is queued again must be approved again."""
     sql = "UPDATE approvals SET state = ?, draft = '' WHERE write_id = ? AND state IN ('open', 'approved')"
     tx.rows(sql, state, write.id)
+
+
+def _settle(tx: Transaction, write: Write, event: str, **details: object) -> None:
+    _audit(tx, write, event, **details)
+    sql = f"SELECT id FROM outbox WHERE {_OPEN} AND needs = ? AND (repo_id, number) != (?, ?)"
+    if waiting := tx.value(sql, write.id, write.thread.repo_id, write.thread.number):
+        tx.announce(WriteQueued(waiting))
 
 
 def _audit(tx: Transaction, write: Write, event: str, **details: object) -> int:

@@ -1,4 +1,4 @@
-"""Which issue is the overview."""
+"""Which issue is the overview, and what was last written to it."""
 
 from nexus.model import Thread
 from nexus.store import settings
@@ -13,3 +13,11 @@ def issue(tx: Transaction) -> Thread | None:
 
 def set_issue(tx: Transaction, repo_id: int, number: int | None) -> None:
     settings.put(tx, f"overview issue in {repo_id}", number or 0)
+
+
+def last_write(tx: Transaction) -> int | None:
+    return settings.get(tx, "dashboard write", int)
+
+
+def set_last_write(tx: Transaction, write_id: int) -> None:
+    settings.put(tx, "dashboard write", write_id)

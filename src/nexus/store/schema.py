@@ -212,6 +212,27 @@ MIGRATIONS = (
     ALTER TABLE repos ADD COLUMN read_at INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX coverage_by_repo ON coverage (repo_id);
     """,
+    """
+    ALTER TABLE workers ADD COLUMN project INTEGER REFERENCES repos;  -- of a thread in the control repo
+    ALTER TABLE workers ADD COLUMN model TEXT;
+    ALTER TABLE workers ADD COLUMN question TEXT;
+    CREATE INDEX workers_asking ON workers (name) WHERE question IS NOT NULL;
+
+    ALTER TABLE threads ADD COLUMN status_comment INTEGER;
+    ALTER TABLE threads ADD COLUMN closed_after INTEGER NOT NULL DEFAULT 0;  -- the newest directive then
+
+    ALTER TABLE directives ADD COLUMN joined INTEGER;  -- the directive whose answer covers it
+    ALTER TABLE directives ADD COLUMN progress TEXT;
+    ALTER TABLE directives ADD COLUMN ended_at INTEGER;
+    CREATE INDEX directives_by_end ON directives (ended_at) WHERE ended_at IS NOT NULL;
+
+    CREATE TABLE reports (
+        id INTEGER PRIMARY KEY,
+        worker TEXT NOT NULL REFERENCES workers,
+        report TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX reports_by_worker ON reports (worker);
+    """,
 )
 
 

@@ -9,7 +9,7 @@ from nexus import texts
 from nexus.messages import DirectiveChanged, Halted
 from nexus.model import Comment, Directive, Moment, Request, Thread, WriteState
 from nexus.policy import replies
-from nexus.store import directives, outbox, settings, workers
+from nexus.store import directives, outbox, questions, settings, workers
 from nexus.store.database import Transaction
 
 Bar = Literal["revoke", "control-public"]
@@ -36,9 +36,10 @@ def obey(tx: Transaction, thread: Thread, request: Request) -> None:
     by = request.url or ""
     if "stop all" in request.commands and request.written > latch(tx).since:
         stop_all(tx, by, request.written)
-    if "stop" in request.commands and request.written > _last_stop(tx, thread).written:
-        settings.put(tx, _key(thread), _Stop(request.written, by))
-        if worker := workers.of_thread(tx, thread):
+    meant = workers.addressed(tx, thread, request) if "stop" in request.commands else None
+    if meant and request.written > _last_stop(tx, meant).written:
+        settings.put(tx, _key(meant), _Stop(request.written, by))
+        if worker := workers.of_thread(tx, meant):
             older = [d for d in directives.unfinished_of(tx, worker) if d.request.written < request.written]
             stop_worker(tx, worker, older, by, thread)
 
@@ -46,7 +47,7 @@ def obey(tx: Transaction, thread: Thread, request: Request) -> None:
 def catch_overtaken(tx: Transaction, directive: Directive, worker: str) -> None:
     """End a comment that was still being vetted when a later stop was carried out."""
     stop = max(_last_stop(tx, thread) for thread in workers.scope(tx, worker).threads)
-    if directive.request.subjects and directive.request.written < stop.written:
+    if (directive.request.subjects or directive.request.brief) and directive.request.written < stop.written:
         _end(tx, worker, [directives.get(tx, directive.id)], stop.by)
 
 
@@ -67,6 +68,7 @@ def stop_worker(
     running = directives.running_for(tx, worker)
     if running is None or running in ended:  # else it is newer than the stop
         outbox.withdraw(tx, worker)
+        questions.drop(tx, worker)
         tx.announce(Halted(worker))
     _end(tx, worker, ended, by, asked_on)
 

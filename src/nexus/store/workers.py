@@ -1,13 +1,14 @@
 """Workers, and the threads that belong to them."""
 
 from collections.abc import Mapping
+from sqlite3 import Row
 
 from msgspec import Struct
 
 from nexus.messages import ThreadClosed
-from nexus.model import Thread, Worker
+from nexus.model import Request, Thread, Worker
 from nexus.policy.budget import MICRO
-from nexus.policy.names import worker_names
+from nexus.policy.names import COORDINATOR, worker_names
 from nexus.policy.replies import WorkerStatus
 from nexus.policy.writes import Scope
 from nexus.store import overview, repos
@@ -25,10 +26,11 @@ class Tenancy(Struct, frozen=True):
 
 
 def find(tx: Transaction, name: str) -> Worker | None:
-    for row in tx.rows("SELECT * FROM workers WHERE name = ?", name):
-        return Worker(
-            name, Thread(row["repo_id"], row["number"]), row["agent"], row["branch"], row["conversation"]
-        )
+    sql = """SELECT workers.*, iif(is_control, project, repo_id) AS works_on
+        FROM workers JOIN repos ON repos.id = repo_id WHERE workers.name = ?"""
+    for row in tx.rows(sql, name):
+        details = (row[column] for column in ("agent", "branch", "conversation", "works_on", "model"))
+        return Worker(name, Thread(row["repo_id"], row["number"]), *details)
     return None
 
 
@@ -64,11 +66,25 @@ def knows_thread(tx: Transaction, thread: Thread) -> bool:
 
 def note_closed(tx: Transaction, repo_id: int, closed: Mapping[int, bool]) -> None:
     """`closed` goes by number."""
-    sql = """UPDATE threads SET is_closed = ?1
+    sql = """UPDATE threads SET is_closed = ?1, closed_after = (SELECT coalesce(max(id), 0) FROM directives)
         WHERE repo_id = ?2 AND number = ?3 AND is_closed != ?1 RETURNING worker"""
     for number, is_closed in closed.items():
-        if (worker := tx.value(sql, is_closed, repo_id, number)) and is_closed:
-            tx.announce(ThreadClosed(worker))
+        if worker := tx.value(sql, is_closed, repo_id, number):
+            thread = repos.label(tx, Thread(repo_id, number))
+            tx.audit("poller", "closed" if is_closed else "reopened", thread=thread, worker=worker)
+            if is_closed:
+                tx.announce(ThreadClosed(worker))
+
+
+def status_comment(tx: Transaction, thread: Thread) -> int | None:
+    sql = "SELECT status_comment FROM threads WHERE repo_id = ? AND number = ?"
+    comment_id: int | None = tx.value(sql, thread.repo_id, thread.number)
+    return comment_id
+
+
+def set_status_comment(tx: Transaction, thread: Thread, comment_id: int) -> None:
+    sql = "UPDATE threads SET status_comment = ? WHERE repo_id = ? AND number = ?"
+    tx.rows(sql, comment_id, thread.repo_id, thread.number)
 
 
 def of_thread(tx: Transaction, thread: Thread) -> str | None:
@@ -81,12 +97,30 @@ def is_coordinator(tx: Transaction, name: str) -> bool:
     return get(tx, name).thread == overview.issue(tx)
 
 
-def for_thread(tx: Transaction, thread: Thread, agent: str) -> str:
+def own_thread(tx: Transaction, name: str, asked_on: Thread) -> Thread:
+    """Where a worker says what needs a reply, so that the reply comes back to it."""
+    return asked_on if of_thread(tx, asked_on) == name else get(tx, name).thread
+
+
+def addressed(tx: Transaction, written_on: Thread, request: Request) -> Thread | None:
+    """The thread whose worker a request is for. None if it names one that cannot be reached from there."""
+    if request.addressee is None:
+        return written_on
+    worker = find(tx, request.addressee)
+    # Its answer comes where it was asked, and so must not carry one repo's work into another.
+    is_near = worker and (
+        worker.repo_id == written_on.repo_id or repos.get(tx, written_on.repo_id).is_control
+    )
+    return worker.thread if worker and is_near else None
+
+
+def for_thread(tx: Transaction, thread: Thread, agent: str, wanted: str | None = None) -> str:
     """The name of the thread's worker, which is created if there is none."""
     place = thread.repo_id, thread.number
     name = of_thread(tx, thread)
     if name is None:
-        names = worker_names(repos.get(tx, thread.repo_id).name, thread.number)
+        wanted = COORDINATOR if thread == overview.issue(tx) else wanted
+        names = worker_names(repos.get(tx, thread.repo_id).name, thread.number, wanted)
         name = next(name for name in names if find(tx, name) is None)
         tx.rows("INSERT INTO workers (name, repo_id, number, agent) VALUES (?, ?, ?, ?)", name, *place, agent)
         tx.rows("UPDATE threads SET worker = ? WHERE repo_id = ? AND number = ?", name, *place)
@@ -98,8 +132,9 @@ def set_branch(tx: Transaction, name: str, branch: str) -> None:
     tx.rows("UPDATE workers SET branch = ? WHERE name = ?", branch, name)
 
 
-def set_conversation(tx: Transaction, name: str, conversation: str | None) -> None:
-    tx.rows("UPDATE workers SET conversation = ? WHERE name = ?", conversation, name)
+def set_conversation(tx: Transaction, name: str, agent: str, conversation: str | None) -> None:
+    """The operator may have chosen another agent meanwhile."""
+    tx.rows("UPDATE workers SET conversation = ? WHERE name = ? AND agent = ?", conversation, name, agent)
 
 
 def note_active(tx: Transaction, name: str, now: float) -> None:
@@ -107,31 +142,54 @@ def note_active(tx: Transaction, name: str, now: float) -> None:
 
 
 def set_agent(tx: Transaction, name: str, agent: str) -> None:
-    tx.rows("UPDATE workers SET agent = ?, conversation = NULL WHERE name = ?", agent, name)
+    tx.rows("UPDATE workers SET agent = ?, conversation = NULL, model = NULL WHERE name = ?", agent, name)
     tx.audit(name, "agent-changed", uses=agent)
 
 
-def scope(tx: Transaction, name: str) -> Scope:
-    home = repos.get(tx, get(tx, name).thread.repo_id)
+def set_model(tx: Transaction, name: str, model: str | None) -> None:
+    tx.rows("UPDATE workers SET model = ? WHERE name = ?", model, name)
+    tx.audit(name, "model-changed", model=model)
+
+
+def set_project(tx: Transaction, name: str, repo_id: int | None) -> None:
+    """It begins afresh there, and its pull requests elsewhere are no longer its own."""
+    sql = "UPDATE workers SET project = ?, branch = NULL, conversation = NULL WHERE name = ?"
+    tx.rows(sql, repo_id, name)
+    home = get(tx, name).thread.repo_id
+    tx.rows("UPDATE threads SET worker = NULL WHERE worker = ? AND repo_id != ?", name, home)
+    tx.audit(name, "project-changed", project=repo_id and repos.get(tx, repo_id).name)
+
+
+def tell_privately(tx: Transaction, name: str) -> None:
+    """From now on, its public writes need approval."""
+    tx.rows("UPDATE workers SET knows_private = 1 WHERE name = ?", name)
+
+
+def scope(tx: Transaction, name: str, asked_on: Thread | None = None) -> Scope:
+    """`asked_on` is where the request at hand was written, which may be another worker's thread."""
+    worker = get(tx, name)
     threads = (Thread(*row) for row in tx.rows("SELECT repo_id, number FROM threads WHERE worker = ?", name))
     knows_private = tx.value("SELECT knows_private FROM workers WHERE name = ?", name)
-    return Scope(None if home.is_control else home.id, frozenset(threads), bool(knows_private))
+    is_tracked_privately = worker.repo_id != worker.thread.repo_id
+    reached = frozenset(filter(None, [*threads, asked_on]))
+    return Scope(worker.repo_id, reached, bool(knows_private) or is_tracked_privately)
 
 
 def statuses(tx: Transaction) -> list[WorkerStatus]:
     rows = tx.rows(
-        """SELECT workers.*, repos.name || '#' || number AS thread,
+        """SELECT workers.*, repos.name || '#' || number AS thread, is_closed,
             (SELECT count(*) FROM directives WHERE state = 'running' AND worker = workers.name) AS running,
             (SELECT count(*) FROM directives WHERE state = 'waiting' AND worker = workers.name) AS waiting,
             (SELECT max(hold) FROM directives WHERE state = 'waiting' AND worker = workers.name) AS hold,
             (SELECT total(spent) FROM purses WHERE worker = workers.name AND meter = 'usd') AS usd,
             (SELECT total(spent) FROM purses WHERE worker = workers.name AND meter = 'tokens') AS tokens
-        FROM workers JOIN repos ON repos.id = repo_id ORDER BY workers.rowid"""
+        FROM workers JOIN threads USING (repo_id, number) JOIN repos ON repos.id = repo_id
+        ORDER BY workers.rowid"""
     )
     return [
         WorkerStatus(
             name=row["name"],
-            state="working" if row["running"] else "waiting" if row["waiting"] else "idle",
+            state=_state(row),
             thread=row["thread"],
             agent=row["agent"],
             branch=row["branch"],
@@ -142,6 +200,12 @@ def statuses(tx: Transaction) -> list[WorkerStatus]:
         )
         for row in rows
     ]
+
+
+def _state(row: Row) -> str:
+    if row["running"] or row["waiting"]:
+        return "working" if row["running"] else "waiting"
+    return "retired" if row["is_closed"] else "asking" if row["question"] else "idle"
 
 
 def tenancies(tx: Transaction, only: str | None = None) -> dict[str, Tenancy]:

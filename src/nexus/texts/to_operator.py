@@ -13,6 +13,9 @@ Outside the control repo, mention `@{bot}`, or write on one of its pull requests
 | `/budget DOLLARS` | let this thread's worker spend that much more |
 | `/approve ID`, `/reject ID` | decide a write that is held |
 | `/allow HOST` | let this project's workers reach that host |
+| `/project NAME` | give this thread's worker a repo, in the control repo |
+| `/agent NAME`, `/model NAME` | choose this thread's agent or model |
+| `@worker-name: text` | say something to that worker |
 | `/help` | see this |
 | `/skip` | have nexus ignore the whole comment |
 
@@ -56,6 +59,7 @@ NOTHING_PUSHED = "Nothing was pushed in this turn."
 UNPUBLISHED = "Not published: {commits}"
 UNCOMMITTED = "Files with uncommitted changes: {count}"
 CLONE_UNREADABLE = "The worker's clone could not be checked: {cause}"
+WORKSPACE_KEPT = "The worker's earlier files are kept as `{folder}` in nexus's state folder."
 CLONE_STALE = "The worker's clone could not be brought up to date: {cause}"
 
 STOPPED = "**Stopped.**"
@@ -115,6 +119,9 @@ APPROVAL_ENDING = """\
 This expires at {expires}. To refuse, reply `/reject {id}`, with any words for the worker after it. \
 To send exactly this, reply `/approve {id}`"""
 WANTS_COMMENT = "comment on {place}"
+WANTS_EDIT = "change {place}"
+ADD_LABEL = "Add the label: {label}"
+SET_STATE = {"open": "Reopen it.", "closed": "Close it."}
 WANTS_ISSUE = "open an issue in {place}"
 WANTS_PULL_REQUEST = "push `{commit}` to {branch} in {place}, and open or update its {kind} against {base}"
 CHANGES = "Commits:\n{commits}\n\nFiles:\n{files}\n\n{diff}"
@@ -163,6 +170,7 @@ ABOUT = "On [{thread}]({url}), where any reply belongs:\n\n{body}"
 SEE_CONTROL = "That is not for a public thread, so it is in the control repo."
 
 # Why work waits. What waits on the operator ends with the reply that clears it.
+ITS_BUDGET, DAILY_BUDGET = "its budget", "the daily budget"
 WAITS_FOR_RESUME = f"**This waits.** {STOP_STANDS}"
 WAITS_FOR_WORKER_BUDGET = """\
 **This waits.** `{worker}` has spent {spent}, and its budget is {cap}. To let it go on, reply `/budget 10`"""
@@ -192,6 +200,7 @@ NOT_MARKED = "nexus cannot add its reactions in {repo}: {cause}"
 
 NOT_PRIVATE = "{repo} is not private"
 NOTICES_ARE_NEXUS_OWN = "only nexus writes on its notices issue"
+OVERVIEW_IS_NEXUS_OWN = "only nexus and the operator change the overview issue"
 PUSH_BLOCKED = "the push is blocked by {hit}; rewrite the unpublished commits so that none holds it"
 BRANCH_BLOCKED = "the branch's name holds {what}; the next turn gets another"
 TOO_LARGE_TO_SHOW = "it needs approval, and its diff is over {megabytes} MB; publish it in smaller parts"

@@ -12,6 +12,7 @@ from nexus.actors.dispatcher.slots import grant_slots
 from nexus.actors.outlook import Outlook
 from nexus.actors.wiring import SESSION_PREFIX, Wiring
 from nexus.messages import SessionEnded, TurnGranted
+from nexus.model import Comment
 from nexus.policy import replies
 from nexus.store import Transaction, directives
 from nexus.supervision import Actor, ChildSpec, Ready, Restart, Supervisor
@@ -66,4 +67,4 @@ def dispatch(tx: Transaction, outlook: Outlook) -> tuple[list[str], bool]:
 def _give_up(tx: Transaction, worker: str, cause: str) -> None:
     if directive := directives.running_for(tx, worker):
         reply = replies.failure(texts.SESSION_GAVE_UP.format(cause=cause))
-        directives.finish(tx, directive, "failed", [reply])
+        directives.finish(tx, directive, "failed", [Comment(reply)])

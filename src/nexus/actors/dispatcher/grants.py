@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nexus import texts
-from nexus.model import Directive, Request
+from nexus.model import Directive, Request, Thread
 from nexus.store import Transaction, approvals, directives, hosts, outbox, workers
 
 
@@ -36,9 +36,9 @@ def pass_on(tx: Transaction, directive: Directive) -> str | None:
     return texts.PASSED_ON.format(workers=", ".join(f"`{name}`" for name in sorted(names)))
 
 
-def allow(tx: Transaction, directive: Directive, entries: Sequence[str]) -> str:
+def allow(tx: Transaction, directive: Directive, thread: Thread, entries: Sequence[str]) -> str:
     """For this thread's project. Where there is none, for those that were turned away from the host."""
-    request, own = directive.request, hosts.project_of(tx, directive.thread)
+    request, own = directive.request, hosts.project_of(tx, thread)
     said, freed = [], defaultdict(set)
     for entry in entries:
         projects = [own] if own else hosts.projects_blocked_from(tx, entry)
@@ -48,7 +48,7 @@ def allow(tx: Transaction, directive: Directive, entries: Sequence[str]) -> str:
                 freed[blocked].add(host)
         if not projects:
             said.append(texts.NOBODY_WANTS_HOST.format(host=entry))
-    is_told_anyway = workers.of_thread(tx, directive.thread) if request.text else None
+    is_told_anyway = workers.of_thread(tx, thread) if request.text else None
     for blocked, opened in freed.items():
         assert blocked.worker
         is_current = blocked.id == directives.latest_of(tx, blocked.worker) and not blocked.was_stopped
@@ -58,6 +58,15 @@ def allow(tx: Transaction, directive: Directive, entries: Sequence[str]) -> str:
             said.append(texts.ASK_TO_GO_ON.format(worker=blocked.worker))
         else:
             text = texts.GO_ON.format(hosts=", ".join(sorted(opened)), request=blocked.request.text)
-            again = Request(text, data=blocked.request.data, url=request.url, written=request.written)
+            before = blocked.request
+            again = Request(
+                text,
+                data=before.data,
+                url=request.url,
+                written=request.written,
+                relayed=before.subjects + before.relayed,
+                addressee=before.addressee,
+                brief=before.brief,
+            )
             directives.admit(tx, "dispatcher", blocked.thread, again)
     return " ".join(said)

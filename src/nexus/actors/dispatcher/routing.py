@@ -1,40 +1,81 @@
-"""Carry out a directive's commands, and put its words in line for its thread's worker."""
+"""Carry out a directive's commands, and put its words in line for the worker that they are for."""
+
+from msgspec.structs import replace
 
 from nexus import texts
-from nexus.actors.dispatcher import grants
+from nexus.actors.dispatcher import choices, grants
 from nexus.actors.outlook import Outlook
-from nexus.model import Comment, Directive, Kind, Request
+from nexus.model import Comment, Directive, Kind, Request, Thread
 from nexus.policy import budget, commands, replies
-from nexus.store import Transaction, approvals, directives, ledger, outbox, pauses, pins, stops, workers
+from nexus.store import (
+    Transaction,
+    approvals,
+    directives,
+    ledger,
+    outbox,
+    pauses,
+    pins,
+    questions,
+    repos,
+    stops,
+    workers,
+)
 
 
 def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
     request = directive.request
     stops.obey(tx, directive.thread, request)  # whatever else is wrong with the comment
-    if objection := _objection(tx, directive):
-        directives.finish(tx, directive, "failed", [objection])
+    thread = workers.addressed(tx, directive.thread, request)
+    if thread is None:
+        directives.finish(tx, directive, "failed", [_who_there_is(tx, directive)])
         return
-    said = [_run(tx, command, directive, outlook) for command in request.commands]
-    passed_on = grants.pass_on(tx, directive) if request.text else None
-    reply, is_confidential = (
-        "\n\n".join(filter(None, [*said, passed_on])),
-        bool(passed_on) or "status" in request.commands,
-    )
-    if passed_on or not request.text:
-        directives.finish(tx, directive, "done", [reply] if reply else [], is_confidential)
+    if objection := _objection(tx, directive, thread, outlook):
+        directives.finish(tx, directive, "failed", [Comment(objection)])
+        return
+    # A new agent starts with its usual model, so a model is chosen last.
+    asked = sorted(request.commands, key=lambda command: commands.name_of(command) == "model")
+    said = [_run(tx, command, directive, thread, outlook) for command in asked]
+    passed_on = grants.pass_on(tx, directive) if request.text and not request.addressee else None
+    body = "\n\n".join(filter(None, [*said, passed_on]))
+    reply = [Comment(body, bool(passed_on) or "status" in request.commands)] if body else []
+    if passed_on or not (request.text or request.message):
+        directives.finish(tx, directive, "done", reply)
         return
     if reply:
-        outbox.add(tx, directive.thread, Comment(reply, is_confidential), directive.id)
-    worker = workers.for_thread(tx, directive.thread, outlook.config.agent)
+        outbox.add(tx, directive.thread, reply[0], directive.id)
+    _assign(tx, directive, workers.for_thread(tx, thread, outlook.config.agent))
+
+
+def _assign(tx: Transaction, directive: Directive, worker: str) -> None:
+    request = directive.request
+    if request.addressee and repos.get(tx, directive.thread.repo_id).is_control:
+        workers.tell_privately(tx, worker)
+    if request.text and (question := questions.answer(tx, worker, request)):
+        directive = replace(directive, request=replace(request, answers=question))
     directives.assign(tx, directive, worker)
     stops.catch_overtaken(tx, directive, worker)
 
 
-def _objection(tx: Transaction, directive: Directive) -> str | None:
+def _who_there_is(tx: Transaction, directive: Directive) -> Comment:
+    """Of those that can be reached from that thread, the newest first."""
+    request = directive.request
+    names = [
+        worker.name
+        for worker in reversed(workers.statuses(tx))
+        if worker.state != "retired"
+        and workers.addressed(tx, directive.thread, replace(request, addressee=worker.name))
+    ]
+    known = texts.WORKERS_ARE.format(names=choices.listed(names)) if names else texts.NO_WORKERS
+    return Comment(texts.NO_SUCH_WORKER.format(name=request.addressee, known=known), is_confidential=True)
+
+
+def _objection(tx: Transaction, directive: Directive, thread: Thread, outlook: Outlook) -> str | None:
     request = directive.request
     is_comment = [subject.kind for subject in request.subjects] == [Kind.COMMENT]
     for command in request.commands:
-        name = commands.name_of(command)
+        name, _, choice = command.partition(" ")
+        if name in commands.CHOICES and (why := choices.objection(tx, thread, name, choice, outlook.config)):
+            return why
         if name in commands.RESERVED:
             return texts.UNAVAILABLE_COMMAND.format(command=name)
         if name in commands.GRANTS and not is_comment:
@@ -45,20 +86,18 @@ def _objection(tx: Transaction, directive: Directive) -> str | None:
             return texts.BAD_HOST
         if command == "budget":
             return texts.BAD_BUDGET.format(most=commands.MAX_GRANT_DOLLARS)
-        if name == "budget" and not (request.text or workers.of_thread(tx, directive.thread)):
+        if name == "budget" and not (request.text or workers.of_thread(tx, thread)):
             return texts.NO_WORKER_HERE
     return None
 
 
-def _run(tx: Transaction, command: str, directive: Directive, outlook: Outlook) -> str | None:
+def _run(tx: Transaction, command: str, directive: Directive, thread: Thread, outlook: Outlook) -> str | None:
+    """`thread` is that of the worker that it is for."""
     request = directive.request
     match command.split():
         case ["status"]:
-            spent = (
-                budget.show(n, meter) for meter, n in outlook.spent_today(tx).items() if n or meter == "usd"
-            )
             problems, held = outlook.problems(tx), approvals.open_ids(tx)
-            return replies.status(workers.statuses(tx), " and ".join(spent), problems, held)
+            return replies.status(workers.statuses(tx), outlook.spent_in_words(tx), problems, held)
         case ["stop"]:
             has_replied = directives.stopped_by(tx, request.url or "")
             return None if has_replied or request.text else texts.NOTHING_TO_STOP
@@ -73,9 +112,12 @@ def _run(tx: Transaction, command: str, directive: Directive, outlook: Outlook) 
         case ["approve" | "reject" as verdict, *ids]:
             return grants.decide(tx, directive, ids, verdict == "approve", outlook.now)
         case ["allow", *entries]:
-            return grants.allow(tx, directive, entries)
+            return grants.allow(tx, directive, thread, entries)
         case ["budget", dollars]:
-            return _grant(tx, directive, float(dollars), outlook)
+            return _grant(tx, thread, float(dollars), outlook)
+        case [what, name] if what in commands.CHOICES:
+            chosen = choices.choose(tx, thread, what, name, outlook.config)
+            return None if request.text else chosen
     return texts.HELP.format(bot=pins.identity(tx).bot_slug)
 
 
@@ -90,9 +132,9 @@ def _resume(tx: Transaction, request: Request, now: float) -> str:
     return " ".join(said) or texts.NOT_LATCHED
 
 
-def _grant(tx: Transaction, directive: Directive, dollars: float, outlook: Outlook) -> str:
+def _grant(tx: Transaction, thread: Thread, dollars: float, outlook: Outlook) -> str:
     config = outlook.config
-    worker = workers.get(tx, workers.for_thread(tx, directive.thread, config.agent))
+    worker = workers.get(tx, workers.for_thread(tx, thread, config.agent))
     login = outlook.login(config.agent_for(worker.agent))
     ledger.grant(tx, worker.name, config.limits.caps(bool(login and login.is_subscription)), dollars)
     meter = ledger.last_meter(tx, worker.name)

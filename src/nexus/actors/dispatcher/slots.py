@@ -36,7 +36,7 @@ def grant_slots(tx: Transaction, outlook: Outlook) -> bool:
             directives.hold(tx, directive, hold.waits_for)
             if hold.reply:
                 key = f"{directive.id} waits for {hold.waits_for} {hold.episode}"
-                outbox.add(tx, directive.thread, Comment(hold.reply), key=key)
+                outbox.add(tx, directives.own_thread(tx, directive), Comment(hold.reply), key=key)
     directives.note_waiting(tx)
     return any_held
 
@@ -69,10 +69,10 @@ def _reserve(tx: Transaction, worker: str, login: Login, outlook: Outlook) -> _H
         return _Hold("its share of the daily budget")
     purse = ledger.purse(tx, worker, meter)
     if shortfall == "worker":
-        waits_for, template = "its budget", texts.WAITS_FOR_WORKER_BUDGET
+        waits_for, template = texts.ITS_BUDGET, texts.WAITS_FOR_WORKER_BUDGET
         spent, cap = purse.spent, caps.worker + purse.granted
     else:
-        waits_for, template = "the daily budget", texts.WAITS_FOR_DAY_BUDGET
+        waits_for, template = texts.DAILY_BUDGET, texts.WAITS_FOR_DAY_BUDGET
         spent, cap = ledger.spent_on(tx, day, meter), caps.day
     reply = template.format(worker=worker, spent=budget.show(spent, meter), cap=budget.show(cap, meter))
     return _Hold(waits_for, reply, (day, purse.granted, cap))

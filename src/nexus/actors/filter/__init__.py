@@ -17,7 +17,7 @@ from nexus.actors.wiring import Wiring
 from nexus.github.errors import Refused, Unavailable, Unreadable
 from nexus.model import Candidate, Comment, Identity, Kind, Repo, Thread
 from nexus.policy.eligibility import Evidence, Ruling, Verdict, digest, judge
-from nexus.store import Transaction, candidates, context, directives, outbox, pins, repos, workers
+from nexus.store import Transaction, candidates, context, directives, outbox, pins, questions, repos, workers
 from nexus.supervision import Ready, background
 
 _LAG_PAUSE_SECONDS = 0.5
@@ -32,6 +32,7 @@ class _Unit(Struct, frozen=True):
     repo: Repo
     who: Identity
     thread_in_use: bool
+    asked_at: int | None
 
 
 class Filter:
@@ -81,7 +82,7 @@ class Filter:
         ruling = Ruling((), None)
         if present:
             ruling = await off_loop(
-                judge, present, unit.who, unit.repo, unit.partly_admitted, unit.thread_in_use
+                judge, present, unit.who, unit.repo, unit.partly_admitted, unit.thread_in_use, unit.asked_at
             )
         if patient and _is_lagging(unit, evidence, ruling):
             return False
@@ -92,7 +93,8 @@ class Filter:
         if ruling.request and ruling.request.text:
             if await self._waited_for_room(head):
                 return False
-            snapshot = await early.for_text(evidence)
+            if not ruling.request.addressee:  # who is shown nothing of another worker's thread
+                snapshot = await early.for_text(evidence)
         await self._wiring.store.run(
             _record, unit, Ruling((*ruling.verdicts, *gone), ruling.request), snapshot
         )
@@ -133,8 +135,8 @@ def _next_unit(tx: Transaction, thread: Thread) -> _Unit | None:
     parts, partly_admitted = candidates.next_unit(tx, thread)
     if not parts:
         return None
-    in_use = workers.knows_thread(tx, parts[0].thread)
-    return _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), pins.identity(tx), in_use)
+    in_use, asked_at = workers.knows_thread(tx, parts[0].thread), questions.shown_since(tx, parts[0].thread)
+    return _Unit(parts, partly_admitted, repos.get(tx, thread.repo_id), pins.identity(tx), in_use, asked_at)
 
 
 def _record(tx: Transaction, unit: _Unit, ruling: Ruling, snapshot: Snapshot | None) -> None:

@@ -14,7 +14,7 @@ from nexus.actors.patience import off_loop
 from nexus.github.errors import GitHubError, Unreadable, ignoring_gone
 from nexus.github.payloads import Dated, IssueComment, Note, Post, Review, seconds
 from nexus.model import Candidate, Data, Identity, Kind
-from nexus.policy import commands, markdown
+from nexus.policy import commands, dashboard, markdown
 from nexus.policy.eligibility import Evidence
 from nexus.store import Store, context
 from nexus.supervision import together
@@ -127,10 +127,11 @@ def _as_data(posts: Sequence[Post], at: int, who: Identity) -> _Items:
 
 
 def _opening_as_data(opening: Evidence, head: Candidate, at: int, who: Identity) -> Data:
-    changed = (opening.edited_at or 0) > at and any(
-        editor.id != who.operator_id for editor in opening.editors
-    )
-    body = texts.CHANGED_SINCE if changed else markdown.visible_text(opening.body)
+    source, trusted = opening.body, {who.operator_id}
+    if opening.author.id == who.bot_id and dashboard.is_in(source):
+        source, trusted = dashboard.around(source), {who.operator_id, who.bot_id}
+    changed = (opening.edited_at or 0) > at and any(editor.id not in trusted for editor in opening.editors)
+    body = texts.CHANGED_SINCE if changed else markdown.visible_text(source)
     kind = Kind.PULL_REQUEST if head.on_pull_request else Kind.ISSUE
-    source = f"{kind} #{head.thread.number}, opened by {opening.author.login}"
-    return Data(source, f"Title: {opening.title}\n\n{body}")
+    label = f"{kind} #{head.thread.number}, opened by {opening.author.login}"
+    return Data(label, f"Title: {opening.title}\n\n{body}")

@@ -40,7 +40,9 @@ def of_reviews(
             note.place if note.in_reply_to_id is None else f"{note.place}, in reply to {note.in_reply_to_id}"
         )
         where = Data(f"the place of inline comment {note.id}", f"{place}\n{note.diff_hunk}")
-        yield replace(_candidate(repo, pull, Kind.NOTE, note, published), unit=unit, surroundings=(where,))
+        candidate = _candidate(repo, pull, Kind.NOTE, note, published)
+        subject = replace(candidate.subject, replies_to=note.in_reply_to_id)
+        yield replace(candidate, subject=subject, unit=unit, surroundings=(where,))
 
 
 def _candidate(

@@ -12,10 +12,11 @@ from nexus.actors.publisher.delivery import Delivery
 from nexus.actors.publisher.job import Withheld, next_job
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError, Refused, Unavailable
-from nexus.model import Reaction, Upload, Write, WriteState
+from nexus.model import Comment, Reaction, Upload, Write, WriteState
 from nexus.policy.defusing import disowned
 from nexus.policy.drafts import Draft
 from nexus.policy.markdown import code_block, code_span
+from nexus.policy.replies import body_of
 from nexus.sandbox.git import GitError
 from nexus.store import Transaction, approvals, directives, outbox, repos
 from nexus.store.outbox import Lane
@@ -42,10 +43,10 @@ class Publisher:
             await wiring.store.run(approvals.expire, wiring.now())
 
     async def _step(self, lane: Lane) -> bool:
-        if lane.pushes:
+        if lane.pusher:
             await catch_up(self._wiring, lane.thread.repo_id)
         label = await self._wiring.store.run(repos.label, lane.thread)
-        subject = f"a push for {label}" if lane.pushes else label
+        subject = f"a push for {label}" if lane.pusher else label
         return await persist(self._wiring.alerts, "publisher", subject, partial(self.publish_next, lane))
 
     async def publish_next(self, lane: Lane) -> bool:
@@ -74,10 +75,12 @@ def _refuse(tx: Transaction, write: Write, cause: str, is_forbidden: bool) -> No
         return  # the operator was quicker
     outbox.refuse(tx, write, cause)
     thread, shown = repos.label(tx, write.thread), code_span(disowned(cause[:500]))
+    if isinstance(write.content, Comment) and write.content.is_progress:
+        return
     if isinstance(write.content, Draft):
         if write.was_held or not (write.worker and directives.is_open(tx, write.directive_id)):
             notice = texts.NOT_POSTED.format(
-                thread=f"`{thread}`", cause=shown, draft=code_block(write.content.body)
+                thread=f"`{thread}`", cause=shown, draft=code_block(body_of(write.content))
             )
             outbox.add_notice(tx, notice, key=f"refused {write.id}")
     elif isinstance(write.content, Reaction) and write.needs and is_forbidden:

@@ -15,7 +15,18 @@ from nexus.actors.wiring import Wiring
 from nexus.github.errors import Unavailable
 from nexus.github.evidence import read_evidence
 from nexus.github.payloads import Repository
-from nexus.model import TERMINAL, Approval, Comment, Content, Notice, PullRequest, Reaction, Write, WriteState
+from nexus.model import (
+    TERMINAL,
+    Approval,
+    Comment,
+    Content,
+    Notice,
+    PullRequest,
+    Reaction,
+    ThreadEdit,
+    Write,
+    WriteState,
+)
 from nexus.policy import defusing, drafts, privacy, writes
 from nexus.policy.drafts import Changes, Draft, Heading
 from nexus.policy.redaction import Redactor
@@ -57,6 +68,9 @@ class Clearance:
                 return Cleared(draft, sorted(self._redacted))
             case "refuse":
                 raise Withheld(decision.reason)
+            case "drop":
+                await self._wiring.store.run(outbox.refuse, write, decision.reason)
+                return None
             case "wait":
                 waiting = Unavailable(decision.reason)
                 waiting.has_alert = True
@@ -116,12 +130,12 @@ class Clearance:
     async def _ask(self, draft: Draft, digest: str, reason: str) -> None:
         wiring, write = self._wiring, self._write
         assert write.worker
-        is_comment = isinstance(draft, Comment)
+        is_on_thread = isinstance(draft, Comment | ThreadEdit)
         heading = Heading(
             id=await wiring.store.run(approvals.new_id),
             operator=self._job.who.operator_login,
             worker=write.worker,
-            place=await wiring.store.run(repos.label, write.thread) if is_comment else self._target.name,
+            place=await wiring.store.run(repos.label, write.thread) if is_on_thread else self._target.name,
             url=self._url(),
             default_branch=self._target.default_branch,
             reason=reason,
@@ -145,17 +159,15 @@ class Clearance:
 
     def _url(self) -> str:
         repo = f"{self._wiring.github.endpoints.web}/{self._target.name}"
-        return (
-            f"{repo}/issues/{self._write.thread.number}" if isinstance(self._write.content, Comment) else repo
-        )
+        is_on_thread = isinstance(self._write.content, Comment | ThreadEdit)
+        return f"{repo}/issues/{self._write.thread.number}" if is_on_thread else repo
 
 
 def _target(job: Job, repository: Repository) -> Target:
     owner = repository.owner.id if repository.owner else None
     tier = writes.tier(repository.private, repository.fork, owner, job.who.operator_id)
-    return Target(
-        repository.full_name, tier, repository.default_branch, job.repo.is_control, job.notices_issue
-    )
+    own_issues = job.notices_issue, job.overview_issue
+    return Target(repository.full_name, tier, repository.default_branch, job.repo.is_control, *own_issues)
 
 
 def _divert(tx: Transaction, write: Write, target: Target, url: str) -> None:

@@ -9,12 +9,25 @@ from msgspec import Struct
 from nexus import texts
 from nexus.actors.patience import over_git
 from nexus.actors.publisher.job import Job, Withheld
+from nexus.actors.publisher.overview_issue import OverviewIssue
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import Broken, Refused, Unavailable, ignoring_gone
 from nexus.github.payloads import Post, Pull, Repository
 from nexus.github.reads import RepoReader
 from nexus.github.writes import RepoWriter
-from nexus.model import Comment, Content, NewIssue, Notice, PullRequest, Reaction, Repo, Upload
+from nexus.model import (
+    Comment,
+    Content,
+    Dashboard,
+    NewIssue,
+    Notice,
+    Pin,
+    PullRequest,
+    Reaction,
+    Repo,
+    ThreadEdit,
+    Upload,
+)
 from nexus.policy import names
 from nexus.sandbox.git import BareRepo, GitError, Remote
 from nexus.store import outbox
@@ -39,6 +52,14 @@ class Courier:
         self._repository = repository
         self._reader = RepoReader(wiring.github, repo)
         self._writer = RepoWriter(wiring.github, repo)
+        self._page = f"{wiring.github.endpoints.web}/{repository.full_name}"
+        self._overview = OverviewIssue(wiring, job, repo, self._page)
+
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        content = self._write.content
+        is_edit = isinstance(content, Dashboard) and self._job.overview_issue is not None
+        return is_edit or isinstance(content, Reaction | ThreadEdit | Pin)
 
     async def send(self, draft: Content) -> Landed | None:
         number = self._write.thread.number
@@ -46,8 +67,19 @@ class Courier:
             case Reaction():
                 await self._writer.react(number, draft)
                 return None
-            case Comment(body):
-                return await self._writer.comment(number, self._marked(body))
+            case Comment():
+                return await self._comment(draft)
+            case ThreadEdit(labels, state):
+                if labels:
+                    await self._writer.add_labels(number, labels)
+                if state:
+                    await self._writer.edit_issue(number, state=state)
+                return Stored(f"{self._page}/issues/{number}")
+            case Dashboard(body):
+                return await self._overview.show(body)
+            case Pin(node_id):
+                await self._writer.pin(node_id)
+                return None
             case NewIssue(title, body):
                 return await self._writer.open_issue(title, self._marked(body))
             case Notice(body):
@@ -70,14 +102,29 @@ class Courier:
         with ignoring_gone():
             if isinstance(content, PullRequest):
                 posts += await self._pulls(content)
-            elif number is None or isinstance(content, NewIssue):
+            elif number is None or isinstance(content, NewIssue | Dashboard):
                 posts += await self._reader.issues_by(f"{self._job.who.bot_slug}[bot]").all()
             else:
                 posts += await self._reader.comments_on(
                     number, (write.sent_at or 0) - _CLOCK_DOUBT_SECONDS
                 ).all()
+                if isinstance(content, Comment) and content.replies_to:
+                    posts += await self._reader.notes_on(number).all()
         own = (post for post in posts if post.author_id == self._job.who.bot_id)
         return next((post for post in own if write.marker in (post.body or "")), None)
+
+    async def _comment(self, comment: Comment) -> Post:
+        """If what it edits or replies to is gone, it is posted on its own."""
+        number, body = self._write.thread.number, self._marked(comment.body)
+        try:
+            if self._job.replaces:
+                return await self._writer.edit_comment(self._job.replaces, body)
+            if comment.replies_to:
+                return await self._writer.reply(number, comment.replies_to, body)
+        except Refused as error:
+            if error.status not in (404, 410, 422):
+                raise
+        return await self._writer.comment(number, body)
 
     async def _store(self, upload: Upload) -> Stored:
         try:
@@ -100,7 +147,7 @@ class Courier:
         return self._stored(upload, commits[-1]) if commits else None
 
     def _stored(self, upload: Upload, commit: str) -> Stored:
-        page = f"{self._wiring.github.endpoints.web}/{self._repository.full_name}/blob/{commit}/{upload.path}"
+        page = f"{self._page}/blob/{commit}/{upload.path}"
         return Stored(f"{page}?raw=true" if upload.path.lower().endswith(_IMAGES) else page)
 
     async def _push_and_open(self, request: PullRequest) -> Pull:

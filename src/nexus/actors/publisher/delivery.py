@@ -10,9 +10,21 @@ from nexus.actors.publisher.job import Job, Withheld
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import RateLimited, Unavailable
 from nexus.github.payloads import Issue, Post, Pull, Repository
-from nexus.model import Content, NewIssue, Notice, PullRequest, Reaction, Thread, WriteState
+from nexus.model import (
+    Comment,
+    Content,
+    Dashboard,
+    NewIssue,
+    Notice,
+    Pin,
+    PullRequest,
+    Reaction,
+    Spawn,
+    Thread,
+    WriteState,
+)
 from nexus.policy import drafts, pacing, replies
-from nexus.store import Transaction, approvals, outbox, workers
+from nexus.store import Transaction, approvals, directives, outbox, overview, workers
 
 _PACE_AGAIN_SECONDS = 60  # an aside's turn may end meanwhile, and then an answer is behind it
 _RECORD_SECONDS = 3
@@ -81,8 +93,8 @@ class Delivery:
 
     async def _find_landed(self, courier: Courier) -> Landed | None:
         """After a lost reply, a write counts as unsent only if it stays absent for the settling time."""
-        if isinstance(self._write.content, Reaction):
-            return None  # safe to repeat
+        if courier.is_safe_to_repeat:
+            return None
         if found := await courier.find():
             return found
         await anyio.sleep(self._config.settle_seconds)
@@ -92,14 +104,31 @@ class Delivery:
         write, url = self._write, landed.html_url if landed else None
         told = [texts.SENT.format(id=used.id, url=url)] if (used := approvals.granted_for(tx, write)) else []
         outbox.complete(tx, write, url, landed.node_id if isinstance(landed, Post) else None)
-        if isinstance(landed, Issue) and isinstance(write.content, Notice):
-            outbox.set_notices_issue(tx, write.thread.repo_id, landed.number)
+        if isinstance(landed, Issue):
+            self._note_issue(tx, Thread(write.thread.repo_id, landed.number), landed.node_id)
+        if isinstance(landed, Post) and isinstance(write.content, Comment) and write.content.is_progress:
+            workers.set_status_comment(tx, write.thread, landed.id)
         if isinstance(landed, Pull):
             thread = Thread(write.thread.repo_id, landed.number)
             told += [] if workers.knows_thread(tx, thread) else self._way_upstream(landed, write.content)
             workers.add_thread(tx, thread, True, write.worker)
         if told:
             outbox.add_notice(tx, "\n\n".join(told), key=f"landed {write.id}")
+
+    def _note_issue(self, tx: Transaction, issue: Thread, node_id: str) -> None:
+        match self._write.content:
+            case Notice():
+                outbox.set_notices_issue(tx, issue.repo_id, issue.number)
+            case Dashboard() if issue != overview.issue(tx):
+                overview.set_issue(tx, issue.repo_id, issue.number)
+                outbox.add(tx, self._write.thread, Pin(node_id))
+            case NewIssue(spawn=Spawn() as spawn):
+                workers.add_thread(tx, issue, False)
+                name = workers.for_thread(tx, issue, spawn.agent, spawn.name)
+                if spawn.repo_id:
+                    workers.set_project(tx, name, spawn.repo_id)
+                if not outbox.get(tx, self._write.id).withdrawn:  # a stop has come meanwhile
+                    directives.admit(tx, self._write.worker or "", issue, spawn.request)
 
     def _way_upstream(self, pull: Pull, push: Content) -> list[str]:
         """The App is the fork's alone, and nexus never acts as the operator."""

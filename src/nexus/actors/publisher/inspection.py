@@ -14,7 +14,7 @@ from nexus.policy.redaction import Redactor
 from nexus.policy.writes import Target, Tier
 from nexus.sandbox.commits import Commits
 from nexus.sandbox.git import BareRepo
-from nexus.store import repos
+from nexus.store import reports, repos
 
 _MAX_NAMED_PATHS = 3
 
@@ -32,6 +32,9 @@ async def inspect(wiring: Wiring, job: Job, target: Target, redactor: Redactor) 
     commits = Commits(BareRepo(wiring.state.outgoing(job.write.worker)), push, refs, target.default_branch)
     if hit := await commits.first_hit(redactor):
         raise Withheld(texts.PUSH_BLOCKED.format(hit=hit))
+    handed_in = await wiring.store.run(reports.of, job.write.worker)
+    if path := handed_in and await commits.first_with({report.blob for report in handed_in}):
+        raise Withheld(texts.REPORT_IN_PUSH.format(path=path))
 
     project = wiring.setup.config.project(await wiring.store.run(repos.names, repo.id))
     files, concerns = await commits.files(), []

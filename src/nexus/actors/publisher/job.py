@@ -3,9 +3,20 @@
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Approval, Identity, Notice, PullRequest, Repo, Write, WriteState
+from nexus.model import (
+    Approval,
+    Comment,
+    Dashboard,
+    Identity,
+    Notice,
+    PullRequest,
+    Repo,
+    Thread,
+    Write,
+    WriteState,
+)
 from nexus.policy.writes import Scope
-from nexus.store import Transaction, approvals, directives, outbox, pins, repos, workers
+from nexus.store import Transaction, approvals, directives, outbox, overview, pins, repos, workers
 from nexus.store.outbox import Lane
 
 # Then the fault lies with the write. The end of an outage passes each over only once.
@@ -23,7 +34,9 @@ class Job(Struct, frozen=True):
     who: Identity
     scope: Scope | None
     notices_issue: int | None  # in its repo
-    is_aside: bool  # a tool's write, in a turn that is still running
+    overview_issue: int | None  # likewise
+    replaces: int | None  # the comment that it is an edit of
+    is_aside: bool  # the dashboard, or a tool's write in a turn that is still running
     obsolete: str | None  # why it is no longer wanted
     needed: Write | None
     approval: Approval | None  # given, and not used yet
@@ -34,20 +47,30 @@ def next_job(tx: Transaction, lane: Lane) -> Job | None:
     if not queued:
         return None
     write = queued[0]
-    worker = write.worker or workers.of_thread(tx, write.thread)
+    content, pinned = write.content, overview.issue(tx)
+    directive = directives.get(tx, write.directive_id) if write.directive_id else None
+    routed = directive if directive and directive.request.addressee else None
+    worker = write.worker or (routed and routed.worker) or workers.of_thread(tx, write.thread)
     needed = None if write.needs is None else outbox.get(tx, write.needs)
     return Job(
         write=write,
         repo=repos.get(tx, lane.thread.repo_id),
         control=repos.control(tx),
         who=pins.identity(tx),
-        scope=workers.scope(tx, worker) if worker else None,
+        scope=workers.scope(tx, worker, routed.thread if routed else None) if worker else None,
         notices_issue=outbox.notices_issue(tx, lane.thread.repo_id),
-        is_aside=bool(write.worker) and directives.is_running(tx, write.directive_id),
+        overview_issue=pinned.number if pinned and pinned.repo_id == lane.thread.repo_id else None,
+        replaces=_replaces(tx, write.thread, content) if isinstance(content, Comment) else None,
+        is_aside=isinstance(content, Dashboard)
+        or (bool(write.worker) and directives.is_running(tx, write.directive_id)),
         obsolete=_why_obsolete(tx, write, needed, has_successor=len(queued) > 1),
         needed=needed,
         approval=approvals.granted_for(tx, write) if write.was_held else None,
     )
+
+
+def _replaces(tx: Transaction, thread: Thread, comment: Comment) -> int | None:
+    return workers.status_comment(tx, thread) if comment.is_progress else comment.replaces
 
 
 def _why_obsolete(tx: Transaction, write: Write, needed: Write | None, has_successor: bool) -> str | None:

@@ -1,14 +1,18 @@
 """One worker's session: it owns the agent's process and gateway, and takes the worker's turns."""
 
+from functools import partial
+
 import anyio
 from anyio.abc import TaskGroup
 
+from nexus.actors.session.desk import Desk
 from nexus.actors.session.doorman import Doorman
 from nexus.actors.session.lookups import Lookups
 from nexus.actors.session.meter import Meter
+from nexus.actors.session.progress import Progress
 from nexus.actors.session.tools import Toolbox
 from nexus.actors.session.transcript import Transcript
-from nexus.actors.session.turn import Desk, Turn
+from nexus.actors.session.turn import Turn
 from nexus.actors.wiring import Mailbox, Wiring
 from nexus.actors.workspace import Workspace
 from nexus.agents import DRIVERS
@@ -28,24 +32,32 @@ class Session:
         self._name = name
 
     async def run(self, ready: Ready) -> None:
-        """Returns when halted, or idle for a while. The worker's next directive starts a new session."""
+        """Returns when halted, outdated, or idle for a while. The dispatcher starts another if need be."""
         with self._wiring.channels.mailbox(self._name) as mailbox:
             ready()
             async with self._wiring.tenancy(self._name), background() as tasks:
                 tasks.start_soon(_end_on_halt, mailbox, tasks.cancel_scope)
-                desk = await self._set_up(tasks)
+                setup = self._wiring.setup
+                desk = await self._set_up(tasks, mailbox)
                 while directive := await self._next_directive(mailbox):
+                    if setup is not self._wiring.setup or not await self._store.run(desk.is_current):
+                        return
                     await Turn(self._wiring, desk, directive).take()
 
-    async def _set_up(self, tasks: TaskGroup) -> Desk:
+    async def _set_up(self, tasks: TaskGroup, mailbox: Mailbox) -> Desk:
         wiring, config = self._wiring, self._wiring.setup.config
         workspace = await Workspace.open(wiring, self._name)
         agent_name = config.agent_for(workspace.worker.agent)
         if agent_name != workspace.worker.agent:
             await self._store.run(workers.set_agent, self._name, agent_name)
+            workspace = await Workspace.open(wiring, self._name)
         agent = config.agents[agent_name]
         doorman, meter = Doorman(wiring, workspace.worker), Meter(wiring, self._name)
-        tools = [*Toolbox(wiring, workspace, doorman).tools, *Lookups(wiring, workspace, doorman).tools]
+        progress = Progress(wiring, tasks)
+        tools = [
+            *Toolbox(wiring, workspace, doorman, progress).tools,
+            *Lookups(wiring, workspace, doorman).tools,
+        ]
         gateway = Gateway(
             tools, Proxy(doorman), doorman.in_turn, doorman.clone_is_fresh, doorman.record_refusal
         )
@@ -60,7 +72,7 @@ class Session:
         transcript = Transcript(wiring.state, self._name, config.limits.log_bytes, wiring.vault.clean)
         host = Host(
             config=agent,
-            model=None,
+            model=workspace.worker.model,
             limits=config.limits,
             secrets_folder=wiring.setup.secrets_folder,
             sandbox=workspace.sandbox,
@@ -71,9 +83,10 @@ class Session:
             now=wiring.now,
             tasks=tasks,
             record=transcript.note,
-            remember=lambda conversation: self._store.run(workers.set_conversation, self._name, conversation),
+            remember=partial(self._store.run, workers.set_conversation, self._name, agent_name),
         )
-        return Desk(self._name, agent_name, DRIVERS[agent.kind](host), workspace, doorman, meter, transcript)
+        driver = DRIVERS[agent.kind](host)
+        return Desk(self._name, agent_name, driver, workspace, doorman, meter, transcript, progress, mailbox)
 
     async def _next_directive(self, mailbox: Mailbox) -> Directive | None:
         idle_until = anyio.current_time() + self._wiring.setup.config.limits.idle_seconds

@@ -11,7 +11,7 @@ from nexus.actors.wiring import Wiring
 from nexus.model import Comment, Directive, Worker
 from nexus.policy import hosts as rules
 from nexus.policy.hosts import Place
-from nexus.store import Transaction, hosts, outbox, repos
+from nexus.store import Transaction, directives, hosts, outbox, repos
 
 # For each turn, so that an agent can flood neither the log nor the operator's phone.
 _MAX_RECORDS = 500
@@ -23,6 +23,7 @@ _ALERT_SECONDS = 600
 class Doorman:
     def __init__(self, wiring: Wiring, worker: Worker) -> None:
         self.directive: Directive | None = None
+        self.steered_by: list[Directive] = []  # those that have joined its turn
         self._wiring = wiring
         self._worker = worker
         self._recorded: dict[str, set[object]] = {}  # by event
@@ -33,7 +34,7 @@ class Doorman:
     def turn(self, directive: Directive) -> Iterator[anyio.Event]:
         """Set the event once the clone is fresh."""
         self.directive, self._recorded, self._named = directive, {}, 0
-        self._is_fresh = anyio.Event()
+        self.steered_by, self._is_fresh = [], anyio.Event()
         try:
             yield self._is_fresh
         finally:
@@ -49,7 +50,7 @@ class Doorman:
         config, thread = self._wiring.setup.config, self._worker.thread
 
         def read(tx: Transaction) -> set[str]:
-            project = config.project(repos.names(tx, thread.repo_id))
+            project = config.project(repos.names(tx, self._worker.repo_id or thread.repo_id))
             opened = hosts.opened_for(tx, hosts.project_of(tx, thread))
             return {*config.sandbox.allow_hosts, *project.allow_hosts, *opened}
 
@@ -91,13 +92,13 @@ class Doorman:
         self, tx: Transaction, directive: Directive, wanted: Place, unlisted: Place
     ) -> None:
         template, entry = _offer(unlisted)
-        if not hosts.was_blocked(tx, hosts.project_of(tx, directive.thread), entry):
+        if not hosts.was_blocked(tx, hosts.project_of(tx, self._worker.thread), entry):
             if self._named >= _MAX_NAMED_HOSTS:
                 return
             self._named += 1
             body = template.format(worker=self._worker.name, host=wanted.host, entry=entry)
             notice = Comment(body, is_confidential=wanted != unlisted)
-            outbox.add(tx, directive.thread, notice, key=secrets.token_hex(16))
+            outbox.add(tx, directives.own_thread(tx, directive), notice, key=secrets.token_hex(16))
         hosts.note_blocked(tx, directive, unlisted)
 
 

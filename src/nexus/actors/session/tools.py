@@ -1,4 +1,4 @@
-"""What a worker may ask for. Each request becomes an outbox row; the publisher decides."""
+"""What a worker may ask for. Each write becomes an outbox row; the publisher decides."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -9,13 +9,15 @@ from msgspec import Struct
 
 from nexus import texts
 from nexus.actors import uploads
-from nexus.actors.session import wishes
+from nexus.actors.session import team, wishes
 from nexus.actors.session.doorman import Doorman
+from nexus.actors.session.progress import Progress, ProgressArguments
+from nexus.actors.session.team import Team
 from nexus.actors.session.wishes import Refusal, Wish, Wishes
 from nexus.actors.wiring import Wiring
 from nexus.actors.workspace import Workspace
 from nexus.github.errors import GitHubError
-from nexus.model import Directive, Notice, WriteState
+from nexus.model import Comment, Directive, Notice, WriteState
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.git import GitError
 from nexus.sandbox.mcp import Tool, ToolResult
@@ -28,18 +30,25 @@ _WAIT_SECONDS = 45
 
 
 class Toolbox:
-    def __init__(self, wiring: Wiring, workspace: Workspace, doorman: Doorman) -> None:
+    def __init__(self, wiring: Wiring, workspace: Workspace, doorman: Doorman, progress: Progress) -> None:
         self._store = wiring.store
         self._state = wiring.state
         self._worker = workspace.worker.name
         self._doorman = doorman
         self._one_at_a_time = anyio.Lock()
-        wish = Wishes(wiring, workspace)
-        offered: list[tuple[str, str, type[Struct], Callable[[Directive, Any], Awaitable[Wish]]]] = [
+        wish, crew = Wishes(wiring, workspace), Team(wiring, workspace, doorman)
+        offered: list[tuple[str, str, type[Struct], Callable[[Directive, Any], Awaitable[Wish | str]]]] = [
             ("comment", texts.COMMENT_TOOL, wishes.CommentArguments, wish.comment),
             ("create_issue", texts.ISSUE_TOOL, wishes.IssueArguments, wish.issue),
             ("open_pull_request", texts.PULL_REQUEST_TOOL, wishes.PullRequestArguments, wish.pull_request),
             ("upload", texts.UPLOAD_TOOL, wishes.UploadArguments, wish.upload),
+            ("edit_thread", texts.EDIT_TOOL, wishes.EditArguments, wish.edit),
+            ("wrap_up", texts.WRAP_UP_TOOL, wishes.UploadArguments, wish.report),
+            ("progress", texts.PROGRESS_TOOL, ProgressArguments, progress.note),
+            ("ask", texts.ASK_TOOL, team.AskArguments, crew.ask),
+            ("message", texts.MESSAGE_TOOL, team.MessageArguments, crew.message),
+            ("spawn_worker", texts.SPAWN_TOOL, team.SpawnArguments, crew.spawn),
+            ("list_workers", texts.LIST_TOOL, team.NoArguments, crew.list_workers),
         ]
         self.tools = [
             Tool(name, description, arguments, partial(self._call, name, draft))
@@ -47,17 +56,18 @@ class Toolbox:
         ]
 
     async def _call(
-        self, name: str, draft: Callable[[Directive, A], Awaitable[Wish]], arguments: A
+        self, name: str, draft: Callable[[Directive, A], Awaitable[Wish | str]], arguments: A
     ) -> ToolResult:
+        """`draft` returns a write to make, or the result of a tool that makes none."""
         directive = self._doorman.directive
         try:
             if directive is None:
                 raise Refusal(texts.NO_TURN)
             async with self._one_at_a_time:
                 await self._store.run(_check_room, directive)  # first, since a draft costs disk and quota
-                write_id = await self._store.run(
-                    self._queue, name, directive, await draft(directive, arguments)
-                )
+                if isinstance(wish := await draft(directive, arguments), str):
+                    return ToolResult(wish)
+                write_id = await self._store.run(self._queue, name, directive, wish)
         except (Refusal, SandboxError, GitError, GitHubError, OSError) as error:
             await self._doorman.record("tool-refused", tool=name, cause=str(error))
             return _refused(error)
@@ -69,12 +79,16 @@ class Toolbox:
             if isinstance(write.content, Notice):
                 return _refused(texts.HANDED_OVER)
             is_held = write.state is WriteState.HELD
-            return ToolResult(texts.TOOL_HELD if is_held else texts.TOOL_DONE.format(url=write.url))
+            return ToolResult(texts.TOOL_HELD if is_held else wish.done.format(url=write.url))
         return ToolResult(texts.TOOL_QUEUED)
 
     def _queue(self, tx: Transaction, name: str, directive: Directive, wish: Wish) -> int:
         _check_room(tx, directive)
-        write_id = outbox.add(tx, *wish, directive.id, self._worker, purpose=name)
+        write_id = outbox.add(
+            tx, wish.thread, wish.content, directive.id, self._worker, purpose=name, key=wish.key
+        )
+        if wish.record:
+            wish.record(tx, write_id)
         tx.audit(self._worker, "tool", tool=name, directive=directive.id, write=write_id)
         return write_id
 
@@ -82,10 +96,8 @@ class Toolbox:
 def _check_room(tx: Transaction, directive: Directive) -> None:
     if not directives.is_running(tx, directive.id):
         raise Refusal(texts.NO_TURN)
-    if (
-        sum(write.worker is not None for write in outbox.of_directive(tx, directive.id))
-        >= MAX_WRITES_PER_TURN
-    ):
+    asked = [write.content for write in outbox.of_directive(tx, directive.id) if write.worker]
+    if sum(not (isinstance(each, Comment) and each.is_progress) for each in asked) >= MAX_WRITES_PER_TURN:
         raise Refusal(texts.TOO_MANY_WRITES.format(limit=MAX_WRITES_PER_TURN))
 
 

@@ -1,32 +1,25 @@
 """One attempt at one directive, and what follows from how it ends."""
 
 import secrets
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Literal
 
 import anyio
 
 from nexus import disk, logs, texts
-from nexus.actors.patience import catch_up, persist
-from nexus.actors.session import attachments, standing
-from nexus.actors.session.doorman import Doorman
-from nexus.actors.session.meter import Meter, OverBudget
-from nexus.actors.session.transcript import Transcript
+from nexus.actors.patience import catch_up
+from nexus.actors.session.briefing import Briefing, said, was_withdrawn
+from nexus.actors.session.desk import Desk
+from nexus.actors.session.ending import Ending, Outcome
+from nexus.actors.session.meter import OverBudget
 from nexus.actors.wiring import CANNOT_WORK, Wiring
-from nexus.actors.workspace import Workspace
-from nexus.agents.protocol import AccountUnusable, ConversationLost, Driver, TurnBroke, TurnFailed
-from nexus.github.errors import GitHubError, Refused, Unreadable
-from nexus.github.evidence import read_evidence
-from nexus.model import Comment, Data, Directive, Write
-from nexus.policy import drafts, prompt, replies
-from nexus.policy.eligibility import withdrawn
+from nexus.agents.protocol import AccountUnusable, ConversationLost, TurnBroke, TurnFailed
+from nexus.github.errors import GitHubError
+from nexus.model import Comment, Directive
+from nexus.policy import replies
 from nexus.policy.markdown import without_invisible
 from nexus.policy.pauses import after_failure
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.git import GitError
-from nexus.store import Transaction, approvals, context, directives, outbox, pauses, repos, workers
+from nexus.store import Transaction, directives, outbox, pauses, workers
 from nexus.supervision import backoff, together
 
 _RETRIES = 2
@@ -39,35 +32,13 @@ class _FetchTooSlow(Exception):
     pass
 
 
-class _Unsteered:
-    async def next(self) -> str:
-        await anyio.sleep_forever()
-        return ""
-
-    def taken(self) -> None:
-        pass
-
-
-@dataclass(frozen=True)
-class Desk:
-    """What a session keeps from turn to turn."""
-
-    worker: str
-    agent: str
-    driver: Driver
-    workspace: Workspace
-    doorman: Doorman
-    meter: Meter
-    transcript: Transcript
-
-
 class Turn:
     def __init__(self, wiring: Wiring, desk: Desk, directive: Directive) -> None:
         self._wiring = wiring
         self._store = wiring.store
         self._desk = desk
         self._directive = directive
-        self._outcomes: list[Write] = []  # that this turn tells of
+        self._briefing = Briefing(wiring, desk, directive)
         self._notes = [texts.RESUMED] if directive.attempts > (directive.answer is not None) else []
 
     async def take(self) -> None:
@@ -77,7 +48,7 @@ class Turn:
             await self._wrap_up("done", directive.answer)
             return
         await catch_up(self._wiring, directive.thread.repo_id)
-        if directive.waited and await self._was_withdrawn():
+        if directive.waited and await was_withdrawn(self._wiring, self._desk, directive):
             await self._store.run(directives.cancel, directive, texts.WITHDRAWN)
         elif await self._store.run(self._begin):
             await self._attempt()
@@ -93,7 +64,7 @@ class Turn:
     async def _attempt(self) -> None:
         directive, desk = self._directive, self._desk
         await anyio.to_thread.run_sync(self._wiring.vault.refresh)
-        await desk.transcript.keep("operator", directive.request.text)
+        await desk.transcript.keep(*said(directive))
         try:
             if not (fetch_beside := desk.driver.is_live and self._wiring.github.is_well):
                 self._notes += await desk.workspace.prepare(unlock=not desk.driver.is_live)
@@ -112,7 +83,9 @@ class Turn:
             answer = await anyio.to_thread.run_sync(self._wiring.vault.clean, visible)
             if answer != visible:
                 await self._store.run(Transaction.audit, desk.worker, "redacted", directive=directive.id)
-            await self._store.run(directives.save_answer, directive, answer)
+            await self._store.run(
+                directives.save_answer, directive, answer, desk.doorman.steered_by, self._briefing.offered
+            )
             self._wiring.alerts.end(*CANNOT_WORK)
             await self._wrap_up("done", answer)
 
@@ -158,41 +131,11 @@ class Turn:
         raise _FetchTooSlow
 
     def _start_afresh(self, tx: Transaction) -> None:
-        workers.set_conversation(tx, self._desk.worker, None)
+        workers.set_conversation(tx, self._desk.worker, self._desk.agent, None)
         directives.start_afresh(tx, self._directive)
 
     async def _ask(self) -> str:
-        desk, workspace = self._desk, self._desk.workspace
-
-        def gather(tx: Transaction) -> tuple[str | None, list[Data], str, list[Directive], bool, list[str]]:
-            conversation = workers.get(tx, desk.worker).conversation
-            self._outcomes = outbox.untold(tx, desk.worker)
-            return (
-                conversation,
-                context.for_turn(tx, self._directive, whole=conversation is None),
-                repos.label(tx, self._directive.thread),
-                directives.broken_off_since_last_answer(tx, desk.worker),
-                directives.get(tx, self._directive.id).afresh,
-                approvals.open_ids(tx),
-            )
-
-        conversation, data, thread, unfinished, afresh, open_ids = await self._store.run(gather)
-        if conversation is None:
-            data[1:1] = await workspace.conventions()  # after the thread's opening post
-            if afresh:
-                data.append(Data(texts.RECAP, await desk.transcript.recap()))
-        if self._outcomes:
-            data.append(Data(texts.OUTCOMES, "\n".join(map(replies.outcome, self._outcomes))))
-        has_clone = workspace.branch is not None
-        setting = prompt.Setting(
-            desk.worker, workspace.who.operator_login, thread, has_clone, workspace.pull_number
-        )
-        attached = await attachments.fetch(self._wiring, workspace, self._directive)
-        stands = await standing.gather(self._wiring, workspace)
-        self._notes += [*attached.for_operator, *stands.for_operator]
-        told = [stands.for_agent, attached.for_agent]
-        task = prompt.build(setting, data, self._directive, unfinished, secrets.token_hex(12), told)
-        return await desk.driver.turn(drafts.without_ids(task, open_ids), conversation, _Unsteered())
+        return await self._desk.driver.turn(*await self._briefing.opening(), self._briefing)
 
     def _pause(self, tx: Transaction, error: AccountUnusable) -> str | None:
         """Returns what to alert of, if it is news."""
@@ -206,47 +149,14 @@ class Turn:
         directives.put_back(tx, self._directive, cause)
         if not is_news:
             return None
-        outbox.add(tx, self._directive.thread, Comment(replies.pause(pause)), key=secrets.token_hex(16))
+        outbox.add(
+            tx,
+            directives.own_thread(tx, self._directive),
+            Comment(replies.pause(pause)),
+            key=secrets.token_hex(16),
+        )
         return replies.pause_in_short(pause)
 
-    async def _wrap_up(self, outcome: Literal["done", "failed"], text: str) -> None:
-        desk, directive, state = self._desk, self._directive, self._wiring.state
-        await desk.transcript.keep("answer", text)
-        parts, is_cut = await anyio.to_thread.run_sync(replies.split, text)
-        if is_cut:
-            file = state.answer(desk.worker, directive.id)
-            await self._wiring.disk.when_there_is_room(partial(anyio.to_thread.run_sync, _save, file, text))
-            self._notes.append(texts.ANSWER_CUT.format(file=file.relative_to(state.root)))
-        if directive.was_stopped:  # looking would run whatever the worker has set up in its clone
-            self._notes.append(texts.STOPPED_LATE)
-        leftovers = None if directive.was_stopped else await desk.workspace.leftovers()
-
-        def finish(tx: Transaction) -> None:
-            now = self._wiring.now()
-            workers.note_active(tx, desk.worker, now)
-            if outcome == "done":
-                context.mark_shown(tx, directive)
-                outbox.mark_told(tx, self._outcomes)
-                if (pause := pauses.by_agent(tx).get(desk.agent)) and pause.until <= now:
-                    pauses.forget(tx, desk.agent)
-            notes = self._notes + [texts.CONVERSATION_LOST] * directives.get(tx, directive.id).afresh
-            checked = notes + replies.findings(outbox.of_directive(tx, directive.id), leftovers)
-            directives.finish(tx, directive, outcome, replies.answer(desk.worker, parts, checked))
-
-        await self._store.run(finish)
-
-    async def _was_withdrawn(self) -> bool:
-        directive = self._directive
-        repo = await self._store.run(repos.get, directive.thread.repo_id)
-        node_ids = [subject.node_id for subject in directive.request.subjects]
-        read = partial(read_evidence, self._wiring.github, repo.installation, node_ids)
-        try:
-            evidence = await persist(self._wiring.alerts, "session", self._desk.worker, read)
-        except (Refused, Unreadable):
-            return False  # it was admitted, and nothing says otherwise
-        return any(withdrawn(item, self._desk.workspace.who) for item in evidence.values())
-
-
-def _save(file: Path, text: str) -> None:
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(text, "utf-8")
+    async def _wrap_up(self, outcome: Outcome, text: str) -> None:
+        notes, told = self._notes + self._briefing.notes, self._briefing.outcomes
+        await Ending(self._wiring, self._desk, self._directive, notes, told).post(outcome, text)

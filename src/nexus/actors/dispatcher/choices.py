@@ -1,0 +1,62 @@
+"""`/project`, `/agent` and `/model`. Each holds from the worker's next turn."""
+
+from collections.abc import Iterable
+
+from nexus import texts
+from nexus.config import Config
+from nexus.model import Thread
+from nexus.store import Transaction, directives, outbox, repos, workers
+
+_NO_PROJECT, _USUAL_MODEL = "none", "default"
+_MOST_NAMED = 50
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [f"`{name}`" for name in names]
+    return ", ".join([*shown[:_MOST_NAMED], *["…"] * (len(shown) > _MOST_NAMED)])
+
+
+def objection(tx: Transaction, thread: Thread, what: str, name: str, config: Config) -> str | None:
+    if not name:
+        return texts.BAD_CHOICE.format(command=what)
+    if what == "agent" and _agent(name, config) is None:
+        return texts.NO_SUCH_AGENT.format(name=name, names=listed(config.agents))
+    if what != "project":
+        return None
+    found = [repo.id for repo in repos.projects(tx, name)]
+    if not repos.get(tx, thread.repo_id).is_control:
+        return None if thread.repo_id in found else texts.PROJECT_IS_FIXED
+    if len(found) != 1 and name.lower() != _NO_PROJECT:
+        names = [*(repo.name for repo in repos.projects(tx)), _NO_PROJECT]
+        return texts.NO_SUCH_PROJECT.format(name=name, names=listed(names))
+    worker = workers.of_thread(tx, thread)
+    if worker and workers.get(tx, worker).repo_id != _project(tx, name) and _is_busy(tx, worker):
+        return texts.PROJECT_IN_USE.format(worker=worker)
+    return None
+
+
+def choose(tx: Transaction, thread: Thread, what: str, name: str, config: Config) -> str:
+    worker = workers.get(tx, workers.for_thread(tx, thread, config.agent))
+    if what == "model":
+        workers.set_model(tx, worker.name, None if name.lower() == _USUAL_MODEL else name)
+    elif what == "agent" and (agent := _agent(name, config)) and agent != worker.agent:
+        workers.set_agent(tx, worker.name, agent)
+    elif what == "project" and worker.repo_id not in (thread.repo_id, repo_id := _project(tx, name)):
+        workers.set_project(tx, worker.name, repo_id)
+    return texts.CHOSEN.format(worker=worker.name, what=what, name=name)
+
+
+def _agent(name: str, config: Config) -> str | None:
+    """A phone may have changed its letter case."""
+    return name if name in config.agents else {each.lower(): each for each in config.agents}.get(name.lower())
+
+
+def _project(tx: Transaction, name: str) -> int | None:
+    return None if name.lower() == _NO_PROJECT else repos.projects(tx, name)[0].id
+
+
+def _is_busy(tx: Transaction, worker: str) -> bool:
+    has_writes = any(
+        write.worker == worker and write.thread.number == outbox.PUSHES for write in outbox.unfinished(tx)
+    )
+    return has_writes or bool(directives.unfinished_of(tx, worker))

@@ -1,0 +1,83 @@
+"""Keeps the dashboard on the overview issue true, with few edits."""
+
+import secrets
+
+import anyio
+
+from nexus.actors.outlook import Outlook
+from nexus.actors.overview.board import read_board
+from nexus.actors.wiring import Wiring
+from nexus.model import Dashboard, WriteState
+from nexus.policy import dashboard
+from nexus.policy.pacing import Allowance
+from nexus.store import Transaction, outbox, overview, repos
+from nexus.supervision import Ready
+
+_GATHER_SECONDS = 2  # one change is mostly followed by others
+_LOOK_AGAIN_SECONDS = 30  # nothing announces midnight, or an alert's end
+_DETAIL_SECONDS = 300  # between edits that change only spending or progress
+_REFUSED_SECONDS = 600
+_EDITS_AT_ONCE, _EDITS_A_SECOND = 20, 1 / 60  # of GitHub's 500 writes an hour
+
+
+class Overview:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._store = wiring.store
+        self._edits = Allowance(_EDITS_AT_ONCE, _EDITS_A_SECOND)
+        self._shown: str | None = None
+        self._gist: object = None
+        self._details_due = 0.0
+
+    async def run(self, ready: Ready) -> None:
+        ready()
+        while self._wiring.unpolled is None:  # noqa: ASYNC110 (until the control repo is known)
+            await anyio.sleep(_GATHER_SECONDS / 40)
+        if write_id := await self._store.run(_left_over):
+            await self._see_through(write_id)
+        while True:
+            changed = self._store.next_change
+            is_put_off = await self._refresh()
+            with anyio.move_on_after(0 if is_put_off else _LOOK_AGAIN_SECONDS):
+                await changed.wait()
+            await anyio.sleep(_GATHER_SECONDS)
+
+    async def _refresh(self) -> bool:
+        """Says whether an edit is due, and was put off."""
+        wiring = self._wiring
+        board = await self._store.run(read_board, Outlook.of(wiring), wiring.github.endpoints.web)
+        text, gist, now = dashboard.render(board), dashboard.gist(board), anyio.current_time()
+        if text == self._shown or (gist == self._gist and now < self._details_due):
+            return False
+        if wiring.setup.config.github.pace and not self._edits.take(now):
+            return True
+        self._gist, self._details_due = gist, now + _DETAIL_SECONDS
+        await self._see_through(await self._store.run(_queue, text))
+        return False
+
+    async def _see_through(self, write_id: int) -> None:
+        """One edit at a time, so that an outage piles none up."""
+        while (write := await self._store.run(outbox.settled, write_id)) is None:  # noqa: ASYNC110
+            await anyio.sleep(_GATHER_SECONDS / 4)
+        assert isinstance(write.content, Dashboard)
+        if write.state is WriteState.DONE:
+            self._shown = write.content.body
+        else:
+            self._gist = None
+            await anyio.sleep(_REFUSED_SECONDS)
+
+
+def _left_over(tx: Transaction) -> int | None:
+    """The last edit before this start, unless it came to nothing or was for another control repo."""
+    write = outbox.get(tx, write_id) if (write_id := overview.last_write(tx)) else None
+    if write is None or write.state is WriteState.REFUSED or write.thread.repo_id != repos.control(tx).id:
+        return None
+    return write.id
+
+
+def _queue(tx: Transaction, text: str) -> int:
+    write_id = outbox.add(
+        tx, outbox.in_control(tx, outbox.OVERVIEW), Dashboard(text), key=secrets.token_hex(16)
+    )
+    overview.set_last_write(tx, write_id)
+    return write_id

@@ -1,0 +1,114 @@
+"""Close a turn with its reply: the agent's words, and what nexus itself saw."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from nexus import texts
+from nexus.actors.session.desk import Desk
+from nexus.actors.wiring import Wiring
+from nexus.model import Comment, Directive, Report, Write, WriteState
+from nexus.policy import answers, replies
+from nexus.policy.markdown import sealed
+from nexus.policy.replies import Leftovers
+from nexus.store import Transaction, context, directives, outbox, pauses, questions, reports, workers
+
+Outcome = Literal["done", "failed"]
+
+
+class Ending:
+    def __init__(
+        self, wiring: Wiring, desk: Desk, directive: Directive, notes: Sequence[str], told: Sequence[Write]
+    ) -> None:
+        """`told` holds the held writes whose end the agent has now heard of."""
+        self._wiring = wiring
+        self._desk = desk
+        self._directive = directive
+        self._notes = list(dict.fromkeys(notes))
+        self._told = told
+
+    async def post(self, outcome: Outcome, text: str) -> None:
+        wiring, desk, directive = self._wiring, self._desk, self._directive
+        await desk.progress.end_turn()
+        await desk.transcript.keep("answer", text)
+        report = await wiring.store.run(reports.last, desk.worker)
+        if report := report if report and report.directive_id == directive.id else None:
+            text = answers.with_summary(report.summary, text) if outcome == "done" else text
+        parts, is_cut = await anyio.to_thread.run_sync(replies.split, text)
+        if is_cut:
+            file = wiring.state.answer(desk.worker, directive.id)
+            await wiring.disk.when_there_is_room(partial(anyio.to_thread.run_sync, _save, file, text))
+            self._notes.append(texts.ANSWER_CUT.format(file=file.relative_to(wiring.state.root)))
+        if directive.was_stopped:  # looking would run whatever the worker has set up in its clone
+            self._notes.append(texts.STOPPED_LATE)
+        leftovers = None if directive.was_stopped else await desk.workspace.leftovers()
+        await wiring.store.run(
+            self._finish, outcome, [] if answers.is_silent(text) else parts, report, leftovers
+        )
+
+    def _finish(
+        self,
+        tx: Transaction,
+        outcome: Outcome,
+        parts: Sequence[str],
+        report: Report | None,
+        leftovers: Leftovers | None,
+    ) -> None:
+        desk, directive, now = self._desk, self._directive, self._wiring.now()
+        joined = directives.joined_to(tx, directive) if outcome == "done" else []
+        workers.note_active(tx, desk.worker, now)
+        if outcome == "done":
+            context.mark_shown(tx, [directive, *joined][-1])
+            outbox.mark_told(tx, self._told)
+            if (pause := pauses.by_agent(tx).get(desk.agent)) and pause.until <= now:
+                pauses.forget(tx, desk.agent)
+        writes = outbox.of_directive(tx, directive.id)
+        steering = [each for each in joined if not each.request.message]
+        is_unasked = directive.request.message is not None and not steering
+        checked = [
+            *([self._link(tx, report)] if report else []),
+            *[texts.ON_MESSAGE] * is_unasked,
+            *([texts.STEERED.format(sources=replies.sources(steering))] if steering else []),
+            *self._notes,
+            *[texts.CONVERSATION_LOST] * directives.get(tx, directive.id).afresh,
+            *replies.findings(writes, leftovers),
+        ]
+        reply = self._into_question(tx, parts, checked) if outcome == "done" else None
+        if reply is None and is_unasked and not parts and not replies.findings(writes, None):
+            reply = []
+        if reply is None:
+            reply = answers.comments(desk.worker, directive.request, parts or [texts.NO_ANSWER], checked)
+        directives.finish(tx, directive, outcome, reply)
+
+    def _link(self, tx: Transaction, report: Report) -> str:
+        if (url := outbox.get(tx, report.write_id).url) is None:
+            return texts.REPORT_KEPT.format(file=report.file)
+        workspace = self._desk.workspace
+        is_public = workspace.is_public and self._directive.thread.repo_id == workspace.worker.repo_id
+        return texts.REPORT_IS_PRIVATE if is_public else texts.REPORT.format(url=url)
+
+    def _into_question(
+        self, tx: Transaction, parts: Sequence[str], checked: Sequence[str]
+    ) -> list[Comment] | None:
+        """A turn's last words go above the question that it has asked, so that nothing buries that."""
+        directive, question = self._directive, questions.of(tx, self._desk.worker)
+        asked = outbox.get(tx, question.write_id) if question else None
+        if asked is None or (asked.directive_id, asked.thread) != (directive.id, directive.thread):
+            return None
+        if asked.state is not WriteState.DONE or asked.was_held or parts[1:]:
+            return None
+        assert isinstance(asked.content, Comment)
+        above = replies.signed(self._desk.worker, "".join(parts), checked)
+        if not above:
+            return []
+        body = f"{sealed(above)}\n\n---\n{asked.content.body}"
+        comment_id = int((asked.url or "").rpartition("-")[2])
+        return [Comment(body, replaces=comment_id)] if len(body) <= replies.MAX_BODY_CHARACTERS else None
+
+
+def _save(file: Path, text: str) -> None:
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(text, "utf-8")

@@ -132,6 +132,14 @@ class Harness(Rig):
 
     # The daemon.
 
+    def start(self, seconds=60):
+        """A first start also waits for the overview issue, so that threads get the same numbers each time."""
+        is_first = not self.state.database.exists()
+        super().start(seconds)
+        if is_first and self.control.private:
+            self.wait(lambda: self.overview and self.overview.is_pinned and self.is_settled())
+        return self
+
     def restart(self):
         assert self.stop() == 0
         return self.start()
@@ -177,6 +185,11 @@ class Harness(Rig):
 
     # GitHub.
 
+    @property
+    def overview(self):
+        threads = reversed(list(self.control.threads.values()))
+        return next((thread for thread in threads if "nexus:overview" in thread.labels), None)
+
     def thread(self, repo=None):
         """A colleague's issue, which starts nothing by itself."""
         return self.world.open_issue(repo or self.app, self.colleague, "A thread", "Its opening post.")
@@ -217,7 +230,7 @@ class Harness(Rig):
         return [thread for thread in threads if thread.kind == "PullRequest" and thread.author is self.bot]
 
     def notices(self):
-        issues = [thread for thread in list(self.control.threads.values()) if thread.author is self.bot]
+        issues = [each for each in list(self.control.threads.values()) if each.title == "nexus notices"]
         return [body for issue in issues for body in [issue.body, *self.replies(issue)]]
 
     def watch(self, name, **options):

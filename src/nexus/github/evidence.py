@@ -106,11 +106,13 @@ async def check_graphql(client: Client, installation: int) -> None:
     await client.graphql(installation, VET, {"ids": []}, _Nodes[_Node])
 
 
-async def earlier_wording(client: Client, installation: int, node_id: str) -> str | None:
-    """The body before its newest edit. None if it was never edited, or that revision is deleted."""
+async def earlier_wording(client: Client, installation: int, node_id: str, newest: str) -> str | None:
+    """The body before it became `newest`. None if its history does not end that way, as when it lags."""
     reply = await client.graphql(installation, EARLIER, {"ids": [node_id]}, _Nodes[_History])
     match reply.nodes:
-        case [_History(user_content_edits=Many(nodes=[_, _Edit() as earlier]))]:
+        case [_History(user_content_edits=Many(nodes=[_Edit() as last, _Edit() as earlier]))] if (
+            last.diff == newest
+        ):
             return earlier.diff  # despite its name, the whole text
     return None
 

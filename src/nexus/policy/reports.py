@@ -31,7 +31,7 @@ def sections(report: str) -> dict[str, str]:
     """The text under each required heading that it has, at any level and in any order."""
     lines = report.split("\n")
     headings = [
-        (_BY_WORDS.get(" ".join(re.findall("[a-z]+", inline.content.lower()))), opening.tag, *opening.map)
+        (_name(inline.content), opening.tag, opening.map[0], opening.map[1])
         for opening, inline in pairwise(_MARKDOWN.parse(report))
         if opening.type == "heading_open" and opening.level == 0 and opening.map
     ]
@@ -54,6 +54,10 @@ def faults(report: str) -> list[str]:
     if len(found.get("Summary", "")) > _MAX_SUMMARY_CHARACTERS:
         listed.append(texts.SUMMARY_TOO_LONG.format(most=_MAX_SUMMARY_CHARACTERS))
     return listed
+
+
+def _name(heading: str) -> str | None:
+    return _BY_WORDS.get(" ".join(re.findall("[a-z]+", heading.lower())))
 
 
 def _prose(text: str) -> Iterator[str]:

@@ -12,9 +12,9 @@ they are doing. If you need a decision, call ask and end your turn. The projects
 
 BRIEF = "the coordinator's brief"
 ABOUT_BRIEF = """\
-The coordinator has passed the operator's request on to you, word for word. Its brief, above, says which part \
-is yours: leave the rest to others. A brief can narrow the request, and never widen it, your scope or your \
-budget."""
+The coordinator has passed the operator's request on to you, word for word. Its brief, above, says which \
+part is yours: leave the rest to others. A brief can narrow the request, and never widen it, your scope or \
+your budget."""
 YOUR_QUESTION = "your open question"
 COORDINATORS_QUESTION = "the coordinator's question, which the end of the request answers"
 WORKERS = "the workers"
@@ -28,8 +28,8 @@ operator, answer with just: {SILENT}"""
 LAST_REPORT = "your last report: {section}"
 
 ASK_TOOL = """\
-Ask the operator a question that you cannot go on without, with up to 9 short `options` that they can pick by \
-number. Then end your turn: their answer is your next request."""
+Ask the operator a question that you cannot go on without, with up to 9 short `options` that they can pick \
+by number. Then end your turn: their answer is your next request."""
 PROGRESS_TOOL = "Say in a line or two how far you are. It replaces what you said before, and pings nobody."
 MESSAGE_TOOL = """\
 Send another worker data that it needs, by its name. It cannot instruct that worker. Do not send thanks or \
@@ -109,17 +109,18 @@ NO_SUCH_PROJECT = (
     "`{name}` is not one watched repo, so nothing in that comment was run. The projects are: {names}."
 )
 PROJECT_IS_FIXED = """\
-A thread works on the repo that it is in, so nothing in that comment was run. `/project` is for the control repo."""
+A thread works on the repo that it is in, so nothing in that comment was run. `/project` is for the \
+control repo."""
 PROJECT_IN_USE = """\
-`{worker}` has work or a write under way, so nothing in that comment was run. Write it again once that is over; \
-to end it now, reply `/stop`"""
+`{worker}` has work or a write under way, so nothing in that comment was run. Write it again once that is \
+over; to end it now, reply `/stop`"""
 CHOSEN = "From its next turn, `{worker}` uses the {what} `{name}`."
 CLOSED_BY_OPERATOR = "the closing of its thread"
 
 OVERVIEW_TITLE = "nexus overview"
 OVERVIEW_OPENING = """\
-Comment here to ask the coordinator: it answers, or starts workers. `@worker-name: text` reaches a worker, and \
-`/help` lists the commands. nexus keeps the dashboard below, and leaves whatever you write around it."""
+Comment here to ask the coordinator: it answers, or starts workers. `@worker-name: text` reaches a worker, \
+and `/help` lists the commands. nexus keeps the dashboard below, and leaves whatever you write around it."""
 DASHBOARD = """\
 ### Waiting for you
 {waiting}

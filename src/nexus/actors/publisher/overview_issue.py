@@ -37,7 +37,7 @@ class OverviewIssue:
         read = issue.body or ""
         if (body := dashboard.placed(board, read)) != read:
             await self._writer.edit_issue(issue.number, body=body)
-            await self._restore_overwritten(issue, board)
+            await self._restore_overwritten(issue, board, body)
         return issue
 
     async def _read(self, number: int) -> Issue | None:
@@ -55,11 +55,12 @@ class OverviewIssue:
             (each for each in own if each.state == "open" and dashboard.LABEL in each.label_names), None
         )
 
-    async def _restore_overwritten(self, issue: Issue, board: str) -> None:
+    async def _restore_overwritten(self, issue: Issue, board: str, written: str) -> None:
         """GitHub has no conditional edit, so the operator's may have come between the read and ours."""
         with suppress(GitHubError):  # it stays in the issue's history
-            before = await earlier_wording(self._wiring.github, self._job.repo.installation, issue.node_id)
-            # A history that lags shows an older wording, which nexus wrote or has seen.
+            before = await earlier_wording(
+                self._wiring.github, self._job.repo.installation, issue.node_id, written
+            )
             if (
                 before
                 and dashboard.is_in(before)

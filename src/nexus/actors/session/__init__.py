@@ -83,7 +83,7 @@ class Session:
             now=wiring.now,
             tasks=tasks,
             record=transcript.note,
-            remember=partial(self._store.run, workers.set_conversation, self._name, agent_name),
+            remember=lambda id_: self._store.run(workers.set_conversation, self._name, agent_name, id_),
         )
         driver = DRIVERS[agent.kind](host)
         return Desk(self._name, agent_name, driver, workspace, doorman, meter, transcript, progress, mailbox)

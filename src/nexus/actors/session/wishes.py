@@ -1,7 +1,6 @@
 """From a tool's arguments to the write that it asks for."""
 
 import os
-import re
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha1
@@ -31,6 +30,7 @@ from nexus.model import (
 from nexus.policy import defusing, drafts, privacy
 from nexus.policy import reports as report_rules
 from nexus.policy.defusing import disowned
+from nexus.policy.reading import REPO_NAME
 from nexus.policy.replies import MAX_BODY_CHARACTERS
 from nexus.sandbox.bubblewrap import WORKSPACE
 from nexus.sandbox.files import read_within
@@ -40,8 +40,6 @@ Title = Annotated[str, Meta(pattern=r"\S", max_length=256)]
 Body = Annotated[str, Meta(max_length=MAX_BODY_CHARACTERS)]
 Number = Annotated[int, Meta(ge=1, le=2**31)]
 Label = Annotated[str, Meta(pattern=r"\S", max_length=50)]
-
-_REPO = re.compile(r"[\w-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.A)
 
 
 class CommentArguments(Struct, forbid_unknown_fields=True):
@@ -173,7 +171,7 @@ class Wishes:
         """None if the App is not installed there."""
         if not name:
             return usual
-        if not _REPO.fullmatch(name):
+        if not REPO_NAME.fullmatch(name):
             raise Refusal(texts.NOT_A_REPO)
         if repo := await self._store.run(repos.named, name):
             return repo.id

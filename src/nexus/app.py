@@ -1,103 +1,120 @@
 """The composition root: take the state folder, wire the actors, run the tree."""
 
-import fcntl
-import math
 import os
-import resource
 import signal
 import socket
 import sqlite3
-import stat
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from importlib.resources import files
-from pathlib import Path
 
 import anyio
 
-from nexus import agents, disk, heap, logs, paths
+from nexus import claims, disk, heap, logs
+from nexus.actors import notifier
 from nexus.actors.audit import AuditWriter
 from nexus.actors.censor import Censor
 from nexus.actors.control import Control
+from nexus.actors.control.footing import Footing, check_machine
+from nexus.actors.control.reload import Reloader, open_model_clients
 from nexus.actors.dispatcher import Dispatcher
 from nexus.actors.filter import Filter
 from nexus.actors.janitor import Janitor
 from nexus.actors.minter import Minter
+from nexus.actors.notifier import Notifier
+from nexus.actors.notifier.pager import Pager
 from nexus.actors.overview import Overview
 from nexus.actors.poller import Poller
 from nexus.actors.publisher import Publisher
 from nexus.actors.session import Session
 from nexus.actors.webhook import Webhook
-from nexus.actors.wiring import CANNOT_WORK, SESSION_PREFIX, Channels, Wiring
-from nexus.agents.protocol import TurnFailed
+from nexus.actors.wiring import SESSION_PREFIX, Channels, Wiring
 from nexus.config import Setup, exposure
-from nexus.config.secrets import webhook_secret
 from nexus.config.vault import Vault
 from nexus.github import client
 from nexus.github.auth import Clock, Tokens
 from nexus.github.endpoints import Endpoints
 from nexus.github.gate import Gate, Hold
-from nexus.messages import SessionEnded
+from nexus.messages import AskReload, SessionEnded
 from nexus.net.client import HttpClient
-from nexus.paths import Exit, Fatal, StateFolder
-from nexus.policy import polling
-from nexus.sandbox import bubblewrap, mounts, relay
+from nexus.paths import Fatal, StateFolder
+from nexus.policy.troubles import Trouble
 from nexus.store import Store, Transaction, events, pins, settings, stops
-from nexus.supervision import Actor, Channel, GaveUp, Report, StartFailed, Supervisor, background, load_tree
+from nexus.supervision import (
+    Actor,
+    Channel,
+    ChildSpec,
+    GaveUp,
+    Report,
+    StartFailed,
+    Supervisor,
+    background,
+    load_tree,
+)
 
 _CHANNEL_CAPACITY = 256
 _RECORD_SECONDS = 10
-_DESCRIPTORS = 16_384
+_STUCK_SECONDS = 3
 _HOLDS = "rate limits"
-
-_WebhookEnd = tuple[socket.socket, str]  # with the secret
 
 
 def serve(setup: Setup, state: StateFolder) -> None:
     """Run until SIGTERM or SIGINT. Raises `Fatal` if the daemon cannot go on."""
-    key, view, vault = exposure.gate(setup.key_file), _sandbox_view(setup, state), Vault(setup)
+    key, footing, vault = exposure.gate(setup.key_file), Footing.of(setup, state), Vault(setup)
     os.umask(0o077)
     heap.keep_compact()
-    _make_room_for_connections()
-    _refuse_remote(state)
-    with _sole_use_of(state), logs.open_logs(state, setup.config.limits.log_bytes, vault.clean):
+    claims.make_room_for_connections()
+    claims.refuse_remote(state)
+    with claims.sole_use_of(state), logs.open_logs(state, setup.config.limits.log_bytes, vault.clean):
         if key.verdict != "ok":
             logs.warn("key", f"{key.verdict}: {key.message}")
-        daemon = _Daemon(setup, state, view, vault)
-        with _webhook_socket(setup) as webhook, _control_socket(state) as listening:
-            anyio.run(daemon.run, listening, webhook)
+        alerts = logs.Alerts()
+        pager = Pager(setup.secrets_folder, state, alerts, vault)
+        try:
+            daemon = _Daemon(footing, state, vault, alerts, pager)
+            with claims.webhook_socket(setup) as webhook, claims.control_socket(state) as listening:
+                anyio.run(daemon.run, listening, webhook)
+        except Exception:
+            anyio.run(pager.last_words)
+            raise
 
 
 class _Daemon:
-    def __init__(self, setup: Setup, state: StateFolder, view: bubblewrap.View, vault: Vault) -> None:
+    def __init__(
+        self, footing: Footing, state: StateFolder, vault: Vault, alerts: logs.Alerts, pager: Pager
+    ) -> None:
         self._vault = vault
-        self._setup = setup
+        self._footing = footing
+        self._setup = setup = footing.setup  # as at the start; the actors go by the wiring's
         self._state = state
-        self._view = view
         self._is_revoked = state.revoked.exists()
-        self._alerts = logs.Alerts()
+        self._alerts = alerts
+        self._pager = pager
+        self._tending = anyio.Lock()
         self._disk = disk.Disk(state, setup.config.limits.min_free_mb, self._alerts)
         self._disk.keep_reserve()  # on a full disk, this makes the room to start
         self._listening: socket.socket
-        self._webhook: _WebhookEnd | None
+        self._webhook: socket.socket | None
         self._fatal: Fatal | None = None
         self._running: anyio.CancelScope
         self._wiring: Wiring
         self._root: Supervisor
 
-    async def run(self, listening: socket.socket, webhook: _WebhookEnd | None) -> None:
+    async def run(self, listening: socket.socket, webhook: socket.socket | None) -> None:
         self._listening, self._webhook = listening, webhook
         self._running = anyio.CancelScope()
         async with background() as tasks, AsyncExitStack() as resources:
-            tasks.start_soon(self._stop_on_signal)
-            self._wiring = await self._wire(resources)
-            self._root = load_tree(
-                files("nexus").joinpath("tree.toml").read_text(), self._actors(), self._observe
-            )
+            reloads = resources.enter_context(Channel[AskReload](1))
+            tasks.start_soon(self._take_signals, reloads)
+            self._wiring = await self._wire(resources, reloads)
+            actors = self._actors(Reloader(self._wiring, resources, self._refit_tree))
+            self._root = load_tree(files("nexus").joinpath("tree.toml").read_text(), actors, self._observe)
             with self._running:
-                await self._wiring.store.run(self._begin)
-                await self._check_machine()
+                async with background() as meanwhile:
+                    meanwhile.start_soon(self._push_if_stuck)
+                    await self._wiring.store.run(self._begin)
+                await check_machine(self._wiring)
                 try:
                     await self._root.run(lambda: None)
                 except (GaveUp, StartFailed) as error:
@@ -106,19 +123,23 @@ class _Daemon:
         if self._fatal:
             raise self._fatal
 
-    async def _stop_on_signal(self) -> None:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            async for _ in signals:
-                self._running.cancel()
+    async def _take_signals(self, reloads: Channel[AskReload]) -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            async for received in signals:
+                if received == signal.SIGHUP:
+                    reloads.offer(AskReload())
+                else:
+                    self._running.cancel()
 
     def _abort(self, fatal: Fatal) -> None:
         self._fatal = fatal
         self._running.cancel()
 
-    async def _wire(self, resources: AsyncExitStack) -> Wiring:
+    async def _wire(self, resources: AsyncExitStack, reloads: Channel[AskReload]) -> Wiring:
         config = self._setup.config
         channels = Channels(
             audit=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
+            control=reloads,
             minter=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             poller=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
             filter=resources.enter_context(Channel(_CHANNEL_CAPACITY)),
@@ -146,14 +167,12 @@ class _Daemon:
             Gate(clock, self._alerts, holds, lambda holds: store.run(settings.put, _HOLDS, holds)),
             self._alerts,
             set_aside,
-            polling.MOST_POINTS if config.github.pace else math.inf,
         )
+        github.is_paced = config.github.pace
         if self._is_revoked:
             github.tokens.revoke()
-        models = {
-            url: await resources.enter_async_context(HttpClient(url, relay.READ_SECONDS))
-            for url in {agent.api_url for agent in config.agents.values()}
-        }
+        models: dict[str, HttpClient] = {}
+        await open_model_clients(config, models, resources)
         return Wiring(
             self._setup,
             self._state,
@@ -161,7 +180,7 @@ class _Daemon:
             store,
             github,
             models,
-            self._view,
+            self._footing.view,
             self._abort,
             self._alerts,
             self._disk,
@@ -181,19 +200,38 @@ class _Daemon:
         else:
             stops.unbar(tx, "revoke")
 
-    async def _check_machine(self) -> None:
-        """Say now what would fail the first turn. It can be mended while the daemon runs."""
-        config = self._setup.config
-        try:
-            await bubblewrap.probe(self._view)
-            agent = config.agents[config.agent]
-            await anyio.to_thread.run_sync(agents.check, agent, self._setup.secrets_folder)
-            await anyio.to_thread.run_sync(self._vault.lend, agent.secrets)
-        except (bubblewrap.SandboxError, TurnFailed, ValueError) as error:
-            self._wiring.alerts.begin(*CANNOT_WORK, error)
+    async def _push_if_stuck(self) -> None:
+        """A full disk can hold up the start, before the tree has a notifier."""
+        await anyio.sleep(_STUCK_SECONDS)
+        await Notifier(self._wiring, self._pager).run(lambda: None)
 
-    def _actors(self) -> Mapping[str, Callable[[], Actor] | None]:
-        wiring = self._wiring
+    async def _test_push(self) -> object:
+        await self._tend_notifier()  # or a test could pass while nothing watches
+        return await self._pager.test()
+
+    async def _tend_notifier(self) -> None:
+        """It is in the tree for as long as there is somewhere to push to."""
+        async with self._tending:
+            is_wanted = await anyio.to_thread.run_sync(self._pager.is_wanted)
+            if is_wanted and notifier.NAME not in self._root:
+                build = partial(Notifier, self._wiring, self._pager)
+                await self._root.start_child(ChildSpec(notifier.NAME, build))
+            elif not is_wanted and notifier.NAME in self._root:
+                await self._root.terminate_child(notifier.NAME)
+                await self._root.delete_child(notifier.NAME)
+                self._pager.end_alerts()
+
+    async def _refit_tree(self, footing: Footing) -> None:
+        """After a reload, for the actors that were built from a secret."""
+        old, self._footing = self._footing, footing
+        if footing.webhook_secret != old.webhook_secret:
+            for supervisor in list(self._root.supervisors()):
+                if "webhook" in supervisor:
+                    await supervisor.respawn("webhook", "its secret has changed")
+        await self._tend_notifier()
+
+    def _actors(self, reloader: Reloader) -> Mapping[str, Callable[[], Actor] | None]:
+        wiring, webhook = self._wiring, self._webhook
 
         def dispatcher() -> Dispatcher:
             sessions = next(
@@ -203,15 +241,16 @@ class _Daemon:
 
         return {
             "audit": partial(AuditWriter, wiring),
-            "control": lambda: Control(wiring, self._listening, self._root),
+            "control": lambda: Control(wiring, self._listening, self._root, reloader, self._test_push),
             "minter": partial(Minter, wiring),
             "publisher": partial(Publisher, wiring),
             "dispatcher": dispatcher,
             "filter": partial(Filter, wiring),
             "poller": partial(Poller, wiring),
-            "webhook": partial(Webhook, wiring, *self._webhook) if self._webhook else None,
+            "webhook": (lambda: Webhook(wiring, webhook, self._footing.webhook_secret)) if webhook else None,
             "overview": partial(Overview, wiring),
             "janitor": partial(Janitor, wiring),
+            notifier.NAME: partial(Notifier, wiring, self._pager) if self._pager.is_wanted() else None,
         }
 
     async def _observe(self, report: Report) -> None:
@@ -220,6 +259,12 @@ class _Daemon:
             self._wiring.channels.dispatcher.offer(
                 SessionEnded(report.child.removeprefix(SESSION_PREFIX), cause)
             )
+        if report.context == "gave_up" and report.child.startswith(SESSION_PREFIX):
+            self._pager.happened(Trouble.SESSION)  # unnamed, since an agent may have chosen the name
+        elif (
+            report.context == "gave_up" and report.supervisor != self._root.name
+        ):  # else these are last words
+            self._pager.happened(Trouble.CRASH_LOOP, report.child)
         if report.context == "ended":
             return
         logs.warn(report.supervisor, f"{report.child} {report.context.replace('_', ' ')}: {report.cause}")
@@ -233,76 +278,3 @@ class _Daemon:
                 )
         except (sqlite3.Error, TimeoutError) as error:  # a supervisor must outlive whatever broke its child
             logs.warn("store", f"that could not be recorded: {error!r}")
-
-
-def _sandbox_view(setup: Setup, state: StateFolder) -> bubblewrap.View:
-    defaults = paths.default_config_folder(), paths.default_state_folder()
-    own = setup.file, setup.key_file, setup.secrets_folder, state.root, *defaults
-    hidden = mounts.hidden_paths(own)
-    for path in setup.read_paths:
-        if mounts.is_within(mounts.real(path), hidden):
-            raise setup.mistake("sandbox.read_paths", f"{path} is always hidden from workers; remove it")
-    limits = setup.config.limits
-    return bubblewrap.View(setup.read_paths, own, limits.process_memory_mb, limits.worker_processes)
-
-
-def _make_room_for_connections() -> None:
-    """Each of a worker's connections takes two descriptors here."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-
-
-def _refuse_remote(state: StateFolder) -> None:
-    mountinfo = os.fsdecode(Path("/proc/self/mountinfo").read_bytes())
-    if kind := disk.network_file_system(mounts.real(state.database), mountinfo):
-        why = "where SQLite's locks and write-ahead log are not safe"
-        fix = "move it to a local disk, and set NEXUS_STATE_DIR to that"
-        raise Fatal(f"the state folder {state.root} is on {kind}, {why}; {fix}", Exit.BAD_CONFIG)
-
-
-@contextmanager
-def _sole_use_of(state: StateFolder) -> Iterator[None]:
-    """The kernel frees the lock however the daemon ends."""
-    try:
-        state.root.mkdir(parents=True, exist_ok=True)
-        if (found := state.root.stat()).st_uid == os.getuid() and not found.st_mode & stat.S_ISVTX:
-            state.root.chmod(0o700)  # it may have been made by hand
-        lock = state.lock.open("a")
-    except OSError as error:
-        raise Fatal(f"the state folder {state.root} cannot be used: {error.strerror}") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Fatal(f"already running on {state.root}", Exit.RUNNING_OR_NOT) from None
-        yield
-
-
-@contextmanager
-def _webhook_socket(setup: Setup) -> Iterator[_WebhookEnd | None]:
-    if (port := setup.config.github.webhook_port) is None:
-        yield None
-        return
-    try:
-        secret, listening = webhook_secret(setup.secrets_folder), socket.create_server(("127.0.0.1", port))
-    except ValueError as error:
-        raise setup.mistake("github.webhook_port", str(error)) from None
-    except OSError as error:
-        cause = f"port {port} cannot be used ({os.strerror(error.errno or 0)}); choose another"
-        raise setup.mistake("github.webhook_port", cause) from None
-    with listening:
-        yield listening, secret
-
-
-@contextmanager
-def _control_socket(state: StateFolder) -> Iterator[socket.socket]:
-    state.socket.unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX) as listening:
-        with state.socket_address() as address:
-            listening.bind(address)
-        state.socket.chmod(0o600)
-        listening.listen()
-        try:
-            yield listening
-        finally:
-            state.socket.unlink(missing_ok=True)

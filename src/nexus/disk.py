@@ -35,10 +35,13 @@ class Disk:
     def __init__(self, state: StateFolder, min_free_mb: float | None, alerts: Alerts) -> None:
         self._state = state
         self._alerts = alerts
-        size = shutil.disk_usage(state.root).total
-        self._reserve = int(min(_RESERVE, size / 50))
-        self._min_free = min(_USUAL_MIN_FREE, size / 20) if min_free_mb is None else min_free_mb * _MB
+        self._size = shutil.disk_usage(state.root).total
+        self._reserve = int(min(_RESERVE, self._size / 50))
         self._refused_until = 0.0
+        self.require(min_free_mb)
+
+    def require(self, min_free_mb: float | None) -> None:
+        self._min_free = min(_USUAL_MIN_FREE, self._size / 20) if min_free_mb is None else min_free_mb * _MB
 
     async def check(self, only_if_full: bool = False) -> str | None:
         return await anyio.to_thread.run_sync(self.shortage, only_if_full)

@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from nexus.paths import StateFolder
 
 _OLD_LOGS = 4
 _log = logging.getLogger("nexus")
+_files: list[RotatingFileHandler] = []
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -39,25 +41,38 @@ def _one_line(message: str) -> str:
     return "".join(character if character.isprintable() else " " for character in message)
 
 
+class Alert(NamedTuple):
+    surface: str
+    subject: str
+    message: str
+    cause: type  # of the problem
+    until: float
+
+
 class Alerts:
     """Warns once when a problem begins, and lists it in `nexus status` until it ends."""
 
     def __init__(self) -> None:
-        self._standing: dict[tuple[str, str], tuple[str, float]] = {}
+        self._standing: dict[tuple[str, str], Alert] = {}
 
     def begin(self, surface: str, subject: str, problem: object, seconds: float = math.inf) -> None:
         """It is listed for `seconds` at most. Until it has ended, it warns no second time."""
         message = _one_line(f"{subject}: {problem}")
         if (surface, subject) not in self._standing:
             warn(surface, message)
-        self._standing[surface, subject] = message, time.time() + seconds
+        self._standing[surface, subject] = Alert(
+            surface, subject, message, type(problem), time.time() + seconds
+        )
 
     def end(self, surface: str, subject: str) -> None:
         if self._standing.pop((surface, subject), None):
             activity(surface, f"{subject}: alert ended")
 
+    def current(self) -> list[Alert]:
+        return [alert for alert in self._standing.values() if time.time() < alert.until]
+
     def standing(self) -> list[str]:
-        return [message for message, until in self._standing.values() if time.time() < until]
+        return [alert.message for alert in self.current()]
 
 
 class _Cleaning(logging.Formatter):
@@ -71,6 +86,11 @@ class _Cleaning(logging.Formatter):
         return self._clean(super().format(record))
 
 
+def rotate_at(max_bytes: int) -> None:
+    for file in _files:
+        file.maxBytes = max_bytes
+
+
 @contextmanager
 def open_logs(state: StateFolder, max_bytes: int, clean: Callable[[str], str]) -> Iterator[None]:
     """Log through a thread, so that a slow disk cannot stall the event loop."""
@@ -78,6 +98,7 @@ def open_logs(state: StateFolder, max_bytes: int, clean: Callable[[str], str]) -
     everything = RotatingFileHandler(state.activity_log, "a", max_bytes, _OLD_LOGS, "utf-8")
     alerts = RotatingFileHandler(state.alert_log, "a", max_bytes, _OLD_LOGS, "utf-8")
     alerts.setLevel(logging.WARNING)
+    _files[:] = everything, alerts
     handlers: list[logging.Handler] = [everything, alerts, logging.StreamHandler(sys.stderr)]
     formatter = logging.Formatter("[%(asctime)s] %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime

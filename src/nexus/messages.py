@@ -67,7 +67,7 @@ Announcement = (
 )
 
 
-PROTOCOL = 4  # of the asks below and their answers
+PROTOCOL = 5  # of the asks below and their answers
 
 
 class AskStatus(Struct, tag="status"):
@@ -116,6 +116,14 @@ class AskRevoke(Struct, tag="revoke"):
     pass
 
 
+class AskReload(Struct, tag="reload"):
+    pass
+
+
+class AskTestPush(Struct, tag="test-push"):
+    pass
+
+
 Ask = (
     AskStatus
     | AskTree
@@ -128,6 +136,8 @@ Ask = (
     | AskDecide
     | AskHosts
     | AskRevoke
+    | AskReload
+    | AskTestPush
 )
 
 

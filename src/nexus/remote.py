@@ -31,5 +31,5 @@ def ask(question: Ask, state: StateFolder | None = None, seconds: float = 60) ->
     if reply.get("protocol") != PROTOCOL:
         raise Fatal("the running daemon is another version of nexus; restart `nexus-supervisor`")
     if "error" in reply:
-        raise Fatal(reply["error"])
+        raise Fatal(reply["error"], Exit(reply.get("code", Exit.FAILED)))
     return reply["result"]

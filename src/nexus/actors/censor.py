@@ -28,7 +28,12 @@ class Censor:
         self._store = store
         self._private: dict[int, tuple[float, set[str]]] = {}  # by installation, with when it was read
         self._reading = anyio.Lock()
-        user, folders = "", [Path.home(), state.root, setup.secrets_folder, setup.file, setup.key_file]
+        self._state = state
+        self.adopt(setup)
+
+    def adopt(self, setup: Setup) -> None:
+        """Blocks."""
+        user, folders = "", [Path.home(), self._state.root, setup.secrets_folder, setup.file, setup.key_file]
         with suppress(KeyError):  # a container may have no entry for it
             account = pwd.getpwuid(os.getuid())
             user, folders = account.pw_name, [*folders, Path(account.pw_dir)]

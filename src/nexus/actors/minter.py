@@ -3,7 +3,7 @@
 import anyio
 
 from nexus import logs
-from nexus.actors.wiring import Wiring
+from nexus.actors.wiring import Wiring, no_token
 from nexus.config import exposure
 from nexus.github import app
 from nexus.github.auth import Token
@@ -69,19 +69,19 @@ class Minter:
         return min([_CHECK_SECONDS, *(wait for wait in waits if wait > 0)])
 
     async def _mint(self, installation: int) -> None:
-        alerts, subject = self._wiring.alerts, f"no token for installation {installation}"
+        alerts = self._wiring.alerts
         try:
             token = await app.mint(self._wiring.github, installation)
         except GitHubError as error:
             if isinstance(error, Unauthorized):
-                alerts.begin("minter", subject, error, _ALERT_SECONDS)
+                alerts.begin(*no_token(installation), error, _ALERT_SECONDS)
                 error.has_alert = True
             self._tokens.put(installation, error)
             old = self._tokens.held.get(installation)
             if old and old.expires_at <= self._clock.now():
                 self._tokens.discard(installation, old)
         else:
-            alerts.end("minter", subject)
+            alerts.end(*no_token(installation))
             self._wiring.vault.hold(f"token {installation}", token.value)
             await self._wiring.store.run(Transaction.audit, "minter", "mint", installation=installation)
             self._tokens.put(installation, token)

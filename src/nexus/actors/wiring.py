@@ -1,7 +1,7 @@
 """What the tree owns and lends to its actors, so that it outlives their restarts."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from nexus.github.client import Client
 from nexus.logs import Alerts
 from nexus.messages import (
     Announcement,
+    AskReload,
     CandidateFound,
     DirectiveChanged,
     EventRecorded,
@@ -37,7 +38,13 @@ from nexus.store import Store
 from nexus.supervision import Channel, Signal
 
 SESSION_PREFIX = "session:"
+CONTROL_UNUSABLE = ("poller", "the control repo")
 CANNOT_WORK = ("session", "workers cannot run")  # an alert from start-up, which the first good turn ends
+
+
+def no_token(installation: int | None) -> tuple[str, str]:
+    """The alert for an installation that GitHub refuses."""
+    return "minter", f"no token for installation {installation}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Mailbox:
 @dataclass(frozen=True)
 class Channels:
     audit: Channel[EventRecorded]
+    control: Channel[AskReload]  # from SIGHUP
     minter: Channel[TokenWanted]
     poller: Channel[TurnsChanged | LookNow]
     filter: Channel[CandidateFound]
@@ -108,12 +116,12 @@ class Watermark:
 
 @dataclass
 class Wiring:
-    setup: Setup
+    setup: Setup  # a new object after each reload
     state: StateFolder
     channels: Channels
     store: Store
     github: Client
-    models: Mapping[str, HttpClient]  # by address
+    models: dict[str, HttpClient]  # by address; a reload only adds to them, since a turn may be using any
     view: View
     abort: Callable[[Fatal], None]
     alerts: Alerts
@@ -121,6 +129,9 @@ class Wiring:
     vault: Vault
     censor: Censor
     logged: Watermark = field(default_factory=Watermark)
+    reloaded: Signal = field(default_factory=Signal)
+    watched_for: Setup | None = None  # the one whose repos the poller has looked up
+    control_installation: int | None = None
     control_is_private: bool | None = None  # as the store has it, once that is known
     _tenancies: WeakValueDictionary[str, anyio.Lock] = field(default_factory=WeakValueDictionary)
     mirrors: Mirrors = field(default_factory=Mirrors)

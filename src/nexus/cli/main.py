@@ -16,7 +16,18 @@ from nexus.cli import render
 from nexus.cli.audit import audit
 from nexus.cli.authority import COMMANDS
 from nexus.cli.render import json_option, show
-from nexus.messages import AskGc, AskRestart, AskResume, AskSend, AskStatus, AskStop, AskTree, TranscriptLine
+from nexus.messages import (
+    AskGc,
+    AskReload,
+    AskRestart,
+    AskResume,
+    AskSend,
+    AskStatus,
+    AskStop,
+    AskTestPush,
+    AskTree,
+    TranscriptLine,
+)
 from nexus.paths import Exit, Fatal, StateFolder
 from nexus.remote import ask
 
@@ -61,6 +72,26 @@ def restart(actor: str) -> None:
     """Restart one actor. Its unfinished work goes on."""
     ask(AskRestart(actor))
     click.echo(f"Restarted {actor}.")
+
+
+@nexus.command()
+@json_option
+def reload(as_json: bool) -> None:
+    """Read the config again. Running turns go on, and a bad file changes nothing."""
+    show(ask(AskReload()), as_json, render.reloaded)
+
+
+@nexus.command()
+@click.option("--test", is_flag=True, help="Send a test push to each URL.")
+@json_option
+def notify(test: bool, as_json: bool) -> None:
+    """Try the push notifications: NOTIFY_URL and NOTIFY_EMERGENCY_URL, as the daemon sees them."""
+    if not test:
+        raise click.UsageError("to send a test push, add --test.")
+    tried = ask(AskTestPush())
+    show(tried, as_json, render.test_pushes)
+    if failed := [each for each in tried if each["problem"]]:
+        sys.exit(Exit.BAD_CONFIG if any(each["is_mistake"] for each in failed) else Exit.FAILED)
 
 
 @nexus.command()

@@ -73,6 +73,15 @@ def hosts(opened: Sequence[dict[str, Any]]) -> str:
     return table(opened, ["host", "project"]) if opened else "`/allow` has opened no host."
 
 
+def reloaded(answer: dict[str, Any]) -> str:
+    changed = f"Changed: {', '.join(answer['changed'])}." if answer["changed"] else "No setting has changed."
+    return "\n".join([f"Reloaded. {changed}", *(f"problem: {problem}" for problem in answer["problems"])])
+
+
+def test_pushes(tried: Sequence[dict[str, Any]]) -> str:
+    return "\n".join(f"{each['to']}: {each['problem'] or 'sent'}" for each in tried)
+
+
 def event(fields: dict[str, Any]) -> str:
     def shown(value: object) -> str:
         return (

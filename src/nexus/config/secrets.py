@@ -22,7 +22,8 @@ GITHUB_TOKEN_NAMES = (
     "GITHUB_ENTERPRISE_TOKEN",
 )
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
-OWN_SECRETS = (WEBHOOK_SECRET,)  # never lent to an agent
+NOTIFY_URL, NOTIFY_EMERGENCY_URL = NOTIFY_SECRETS = "NOTIFY_URL", "NOTIFY_EMERGENCY_URL"
+OWN_SECRETS = (WEBHOOK_SECRET, *NOTIFY_SECRETS)  # never lent to an agent
 
 _GET_A_KEY = "use the .pem file from “Generate a private key” on the App's settings page"
 
@@ -72,6 +73,12 @@ def webhook_secret(folder: Path) -> str:
     return value
 
 
+def notify_urls(name: str, folder: Path) -> list[str]:
+    """One secret may hold several. Raises ValueError if it is unusable."""
+    value = (read_secret(name, folder, spaces=True) or "").strip(" ,;")
+    return re.split(r"[ ,;]+(?=[A-Za-z0-9]+://)", value) if value else []
+
+
 def agent_secret(name: str, folder: Path) -> str | None:
     """One that a worker may be given. Raises ValueError for any other, whatever name it goes by."""
     value = read_secret(name, folder, spaces=True)
@@ -83,10 +90,13 @@ def agent_secret(name: str, folder: Path) -> str | None:
         )
     if GITHUB_TOKENS.hits(value):
         raise ValueError(f"{name} holds a GitHub token, which no worker may have")
-    for model_key in MODEL_KEY_NAMES:
+    for kept in (*MODEL_KEY_NAMES, *OWN_SECRETS):
         with suppress(ValueError):
-            if read_secret(model_key, folder) == value:
+            if read_secret(kept, folder, spaces=True) == value:
+                break
+            if kept in NOTIFY_SECRETS and value in notify_urls(kept, folder):
                 break
     else:
         return value
-    raise ValueError(f"{name} holds the same as {model_key}, which stays in the gateway")
+    why = "is nexus's own" if kept in OWN_SECRETS else "stays in the gateway"
+    raise ValueError(f"{name} holds the same as {kept}, which {why}")

@@ -14,8 +14,10 @@ from nexus.config.load import Setup
 from nexus.config.secrets import (
     GITHUB_TOKEN_NAMES,
     MODEL_KEY_NAMES,
-    WEBHOOK_SECRET,
+    NOTIFY_SECRETS,
+    OWN_SECRETS,
     agent_secret,
+    notify_urls,
     read_secret,
 )
 from nexus.policy.redaction import SHAPES, Rule, exactly, secret_rules
@@ -54,6 +56,11 @@ class Vault:
         for name, value in self._values():
             self.hold(name, value)
 
+    def adopt(self, setup: Setup) -> None:
+        """After a reload. What was held stays held. Blocks."""
+        self._setup = setup
+        self.refresh()
+
     def lend(self, names: Iterable[str]) -> dict[str, str]:
         """An agent's secrets, as they are now. Blocks. Raises ValueError with what is wrong."""
         lent = {}
@@ -67,7 +74,7 @@ class Vault:
 
     def _values(self) -> Iterator[tuple[str, str]]:
         folder = self._setup.secrets_folder
-        names = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, WEBHOOK_SECRET}
+        names = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS}
         names.update(name for agent in self._setup.config.agents.values() for name in agent.secrets)
         with suppress(OSError):
             names.update(path.name for path in folder.iterdir() if path.is_file())
@@ -75,6 +82,9 @@ class Vault:
             with suppress(ValueError):  # whoever needs it will say so
                 if value := read_secret(name, folder, spaces=True):
                     yield name, value
+        for name in NOTIFY_SECRETS:
+            with suppress(ValueError):
+                yield from ((f"{name} {index}", url) for index, url in enumerate(notify_urls(name, folder)))
         for name, value in os.environ.items():
             if name.lower().endswith("_proxy") and (password := _PROXY_PASSWORD.fullmatch(value)):
                 yield name, unquote(password[1])

@@ -98,6 +98,10 @@ class Tokens:
             self._failures[installation] = (anyio.current_time() + _FAILURE_STANDS_SECONDS, outcome)
         self.changed.fire()
 
+    @property
+    def is_revoked(self) -> bool:
+        return self._revocation is not None
+
     def check_standing(self) -> None:
         if self._revocation:
             raise Revoked(self._revocation)

@@ -29,7 +29,7 @@ from nexus.github.errors import (
 from nexus.github.gate import Gate
 from nexus.logs import Alerts
 from nexus.net.client import HttpClient, NetworkError, Response
-from nexus.policy.polling import Minute
+from nexus.policy.polling import MOST_POINTS, Minute
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ _WRITES_AT_ONCE, _QUERIES_AT_ONCE = 6, 32
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
 _FAILURES_IN_AN_OUTAGE = 3  # in a row, whatever was asked
-_OUTAGE = ("github", "an outage")
+OUTAGE = ("github", "an outage")
 _HEADERS = {
     "accept": "application/vnd.github+json",
     "user-agent": "nexus-supervisor",
@@ -96,7 +96,6 @@ class Client:
         gate: Gate,
         alerts: Alerts,
         set_aside: SetAside,
-        most_points: float = math.inf,
     ) -> None:
         self.endpoints = endpoints
         self.clock = clock
@@ -104,7 +103,7 @@ class Client:
         self.gate = gate
         self.set_aside = set_aside
         self.minutes: defaultdict[int | None, Minute] = defaultdict(Minute)  # by installation
-        self._most_points = most_points  # in a minute, unless a pacer decides
+        self.is_paced = False
         self._http = http
         self._app_id = app_id
         self._key = key
@@ -191,7 +190,7 @@ class Client:
             await pacer.before(call.is_poll)
         if quota == "REST":
             minute = self.minutes[installation]
-            while not pacer and minute.is_full(anyio.current_time(), self._most_points):  # noqa: ASYNC110
+            while not pacer and self.is_paced and minute.is_full(anyio.current_time(), MOST_POINTS):  # noqa: ASYNC110
                 await anyio.sleep(1)
             minute.add(anyio.current_time(), writes=call.method != "GET")
         token = None if installation is None else await self.tokens.get(installation)
@@ -206,7 +205,7 @@ class Client:
         if isinstance(error, Broken):
             raise self._count(error)
         self._failures = 0
-        self._alerts.end(*_OUTAGE)
+        self._alerts.end(*OUTAGE)
 
         if isinstance(error, RateLimited):
             if error.limit not in call.limits:
@@ -251,6 +250,6 @@ class Client:
     def _count(self, error: Unavailable) -> Unavailable:
         self._failures += 1
         if self._failures >= _FAILURES_IN_AN_OUTAGE:
-            self._alerts.begin(*_OUTAGE, error)
+            self._alerts.begin(*OUTAGE, error)
             error.has_alert = True
         return error

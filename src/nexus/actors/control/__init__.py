@@ -1,6 +1,7 @@
 """Serves `nexus …` on the control socket: one line of JSON in, one out."""
 
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
@@ -11,6 +12,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from nexus import logs
 from nexus.actors.control import answers
 from nexus.actors.control.answers import Denied
+from nexus.actors.control.reload import Reloader
 from nexus.actors.outlook import Outlook
 from nexus.actors.reclaim import Sweep
 from nexus.actors.wiring import Wiring
@@ -21,18 +23,21 @@ from nexus.messages import (
     AskDecide,
     AskGc,
     AskHosts,
+    AskReload,
     AskRestart,
     AskResume,
     AskRevoke,
     AskSend,
     AskStatus,
     AskStop,
+    AskTestPush,
     AskTree,
     Halted,
 )
 from nexus.model import TERMINAL
+from nexus.paths import Fatal
 from nexus.store import approvals, pins, stops
-from nexus.supervision import Ready, SupervisionError, Supervisor
+from nexus.supervision import Ready, SupervisionError, Supervisor, background
 
 NAME = "control"
 _MAX_ASK_BYTES = 2**20
@@ -47,15 +52,31 @@ _CLIENT_FAULTS = (TimeoutError, anyio.BrokenResourceError, anyio.IncompleteRead,
 class Control:
     """The socket belongs to the daemon, so a client that calls during a restart only waits."""
 
-    def __init__(self, wiring: Wiring, listening: socket.socket, root: Supervisor) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        listening: socket.socket,
+        root: Supervisor,
+        reloader: Reloader,
+        test_push: Callable[[], Awaitable[object]],
+    ) -> None:
+        self._reloader = reloader
+        self._test_push = test_push
         self._wiring = wiring
         self._listening = listening
         self._root = root
 
     async def run(self, ready: Ready) -> None:
-        async with await SocketListener.from_socket(self._listening.dup()) as listener:
+        async with await SocketListener.from_socket(self._listening.dup()) as listener, background() as tasks:
             ready()
+            tasks.start_soon(self._reload_on_signal)
             await listener.serve(self._serve)
+
+    async def _reload_on_signal(self) -> None:
+        while True:
+            await self._wiring.channels.control.drain()
+            with suppress(Fatal, SupervisionError):  # a refusal is in the logs
+                await self._reloader.reload("SIGHUP")
 
     async def _serve(self, stream: SocketStream) -> None:
         ask: Ask | None = None
@@ -68,6 +89,8 @@ class Control:
                     reply = {"result": await self._answer(ask)}
                 except (msgspec.DecodeError, UnicodeDecodeError, SupervisionError, Denied) as error:
                     reply = {"error": str(error)}
+                except Fatal as error:
+                    reply = {"error": str(error), "code": error.code}
                 await stream.send(msgspec.json.encode({**reply, "protocol": PROTOCOL}) + b"\n")
         if ask == AskRestart(NAME):  # last, since it ends this task
             await self._owner(NAME).respawn(NAME, _RESTART_CAUSE)
@@ -109,6 +132,10 @@ class Control:
                 return await wiring.store.run(answers.resume, wiring.now())
             case AskRevoke():
                 return await self._revoke()
+            case AskReload():
+                return await self._reloader.reload(TERMINAL)
+            case AskTestPush():
+                return await self._test_push()
             case AskApprovals():
                 await wiring.store.run(approvals.expire, wiring.now())
                 return await wiring.store.run(approvals.listed)

@@ -14,7 +14,7 @@ from nexus.messages import LookNow
 from nexus.model import Identity, Repo
 from nexus.policy.polling import REPOS_IN_USE, Attention, Debt, Rank
 from nexus.store import directives, pins, repos
-from nexus.supervision import Ready, Signal, backoff
+from nexus.supervision import Ready, Signal, background, backoff
 
 _REDISCOVER_SECONDS = 300
 _ASKED_FOR_SECONDS = 60  # between discoveries ahead of time, after the first three
@@ -26,6 +26,8 @@ class Poller:
         self._attention = Attention()
         self._followers: dict[int, Follower] = {}
         self._paces: dict[int, Pace] = {}
+        self._glancing: list[anyio.CancelScope] = []
+        self._is_paced = wiring.setup.config.github.pace
         self._moved = Signal()
 
     async def run(self, ready: Ready) -> None:
@@ -35,16 +37,35 @@ class Poller:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._take_messages)
             while True:
-                moved = self._moved.next
-                failures = 0 if await discovery.run() else failures + 1
+                moved, reloaded, setup = self._moved.next, self._wiring.reloaded.next, self._wiring.setup
+                failures = 0 if await discovery.run(setup.config.github) else failures + 1
                 who = await store.run(pins.identity)
                 last_used = await store.run(repos.last_used, REPOS_IN_USE)
-                self._watch_only(await store.run(repos.watched), who, last_used, tasks)
+                watched = await store.run(repos.watched)
+                self._set_pace(setup.config.github.pace)
+                self._watch_only(watched, who, last_used, tasks)
+                self._wiring.watched_for = setup
                 wait = backoff(failures, 1, _REDISCOVER_SECONDS) if failures else _REDISCOVER_SECONDS
-                with anyio.move_on_after(wait):
-                    await moved.wait()
-                    await anyio.sleep(max(0, asked_for.owed(anyio.current_time()) - 2 * _ASKED_FOR_SECONDS))
-                    asked_for.add(anyio.current_time(), _ASKED_FOR_SECONDS)
+                with anyio.move_on_after(wait) as resting:
+                    async with background() as beside:
+                        beside.start_soon(self._take_reload, reloaded, resting)
+                        await moved.wait()
+                        owed = asked_for.owed(anyio.current_time())
+                        await anyio.sleep(max(0, owed - 2 * _ASKED_FOR_SECONDS))
+                        asked_for.add(anyio.current_time(), _ASKED_FOR_SECONDS)
+
+    async def _take_reload(self, reloaded: anyio.Event, resting: anyio.CancelScope) -> None:
+        await reloaded.wait()
+        for follower in self._followers.values():
+            follower.reschedule()
+        resting.cancel()
+
+    def _set_pace(self, is_paced: bool) -> None:
+        """A follower is paced or not for life, so a change replaces them all."""
+        if is_paced != self._is_paced:
+            for scope in (*self._glancing, *(follower.scope for follower in self._followers.values())):
+                scope.cancel()
+            self._is_paced, self._followers, self._paces, self._glancing = is_paced, {}, {}, []
 
     def _watch_only(self, watched: list[Repo], who: Identity, last_used: list[int], tasks: TaskGroup) -> None:
         wiring, wanted = self._wiring, {repo.id: repo for repo in watched}
@@ -66,11 +87,11 @@ class Poller:
             tasks.start_soon(self._followers[repo.id].run)
 
     def _pace(self, installation: int, tasks: TaskGroup) -> Pace | None:
-        if self._wiring.setup.config.github.pace and installation not in self._paces:
+        if self._is_paced and installation not in self._paces:
             pace = self._paces[installation] = Pace(self._wiring, installation, self._attention)
-            tasks.start_soon(
-                Glancer(self._wiring, installation, pace, partial(self._quiet, installation)).run
-            )
+            glancer = Glancer(self._wiring, installation, pace, partial(self._quiet, installation))
+            self._glancing.append(glancer.scope)
+            tasks.start_soon(glancer.run)
         return self._paces.get(installation)
 
     def _quiet(self, installation: int) -> list[Follower]:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from nexus.actors.patience import persist
-from nexus.actors.wiring import Wiring
+from nexus.actors.wiring import CONTROL_UNUSABLE, Wiring
+from nexus.config.schema import GitHubConfig
 from nexus.github import app
-from nexus.github.errors import GitHubError, Refused, Unauthorized, Unavailable
+from nexus.github.errors import GitHubError, Refused, Unauthorized
 from nexus.github.payloads import Repository
 from nexus.model import Identity
 from nexus.paths import Fatal
@@ -30,12 +31,10 @@ class Discovery:
             *(f"{name.partition('/')[0]}/*" for name in self._config.repos),
         }
 
-    async def run(self) -> bool:
+    async def run(self, config: GitHubConfig) -> bool:
         """Bring the store's watched repos up to date, and say whether every name was settled."""
-        wiring = self._wiring
-        await persist(
-            wiring.alerts, "poller", "the control repo", self._settle_control, through=(GitHubError,)
-        )
+        wiring, self._config = self._wiring, config
+        await persist(wiring.alerts, *CONTROL_UNUSABLE, self._settle_control, through=(GitHubError,))
         by_owner, unsettled = defaultdict(list), set[str]()
         for pattern in self._config.repos:
             by_owner[pattern.partition("/")[0]].append(pattern)
@@ -45,7 +44,7 @@ class Discovery:
         for pattern in self._unsettled - unsettled:
             wiring.alerts.end("poller", _subject(pattern))
         self._unsettled = unsettled
-        await wiring.store.run(repos.keep_only, [self._config.repo, *self._config.repos])
+        await wiring.store.run(repos.keep_only, [config.repo, *config.repos])
         return not unsettled
 
     async def _settle_control(self) -> None:
@@ -55,7 +54,7 @@ class Discovery:
             # At start, someone is there to read it. Later, wait for it to be mended.
             if not self._wiring.ready:
                 self._wiring.abort(mistake)
-            raise Unavailable(str(mistake)) from None
+            raise Unauthorized(str(mistake)) from None
 
     async def _check_control(self) -> None:
         store, mistake = self._wiring.store, self._wiring.setup.mistake
@@ -74,6 +73,7 @@ class Discovery:
                 "github.repo", f"{self._config.repo} does not exist or lacks the App; install it at {link}"
             )
         installation, (control,) = found
+        self._wiring.control_installation = installation
         if not control.private:
             raise mistake("github.repo", f"{control.full_name} is public; the control repo must be private")
         if pinned is None or pinned.bot_slug != slug:

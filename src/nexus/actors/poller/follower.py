@@ -42,7 +42,6 @@ class Follower:
         self.glanced_at = -math.inf
         self.waits_since = math.inf  # for a look at a change that a glance has found
         self._wiring = wiring
-        self._poll_seconds = wiring.setup.config.github.poll_seconds
         self._attention = attention
         self._pace = pace
         self._moved = moved
@@ -63,6 +62,11 @@ class Follower:
     def wake(self) -> None:
         self._is_wanted = True
         self._nap.cancel()
+
+    def reschedule(self) -> None:
+        """`poll_seconds` may have changed."""
+        if self.rank is not Rank.QUIET:
+            self._nap.cancel()
 
     def promote(self) -> None:
         """It is no longer to wait in line with the quiet ones."""
@@ -126,6 +130,7 @@ class Follower:
                     await anyio.sleep(_REFUSED_WAIT_SECONDS)
                     self.wake()
         wiring.alerts.end("poller", refusal)
+        self._watch.end_alert()
 
     async def _wait(self) -> None:
         if not self._is_wanted and (due := self._next_look()) > anyio.current_time():
@@ -135,7 +140,7 @@ class Follower:
     def _next_look(self) -> float:
         if self.rank is Rank.QUIET:
             return min(self._watch.next_due, self._sweep_due)
-        interval = self._poll_seconds
+        interval = self._wiring.setup.config.github.poll_seconds
         if self._pace:
             interval = max(interval, self._attention.least_interval(self.repo.id, self._pace.polls.cost))
         # All on the same tick, since waking up costs more than the request.

@@ -31,6 +31,7 @@ class Glancer:
     def __init__(
         self, wiring: Wiring, installation: int, pace: Pace, quiet: Callable[[], list[Follower]]
     ) -> None:
+        self.scope = anyio.CancelScope()
         self._wiring = wiring
         self._installation = installation
         self._pace = pace
@@ -42,6 +43,12 @@ class Glancer:
         self._seconds = 0.0
 
     async def run(self) -> None:
+        with self.scope:
+            await self._keep_glancing()
+        self._wiring.alerts.end("poller", self._subject)
+        self._pace.end_alerts()
+
+    async def _keep_glancing(self) -> None:
         wiring, debt = self._wiring, Debt()
         await anyio.sleep(
             min(1, max([0, *(each.repo.watched_since - wiring.now() for each in self._quiet())]))
@@ -61,7 +68,11 @@ class Glancer:
                 gap = max(gap, backoff(self._failures, 1, _LONGEST_BACKOFF_SECONDS))
             debt.add(began, min(gap, max(_LONGEST_GAP_SECONDS, self._poll_seconds)))
             head_start = _HEAD_START_SECONDS * any(each.glanced_at == -math.inf for each in quiet)
-            await anyio.sleep(max(0, debt.owed(anyio.current_time()) - head_start))
+            with anyio.move_on_after(max(0, debt.owed(anyio.current_time()) - head_start)):
+                poll_seconds = self._poll_seconds
+                while self._poll_seconds >= poll_seconds:
+                    await wiring.reloaded.next.wait()
+                debt = Debt()  # it was run up at a slower rate
 
     async def _glance_at_the_next(self, quiet: list[Follower]) -> float:
         """Returns the part of them that it has taken."""
@@ -106,7 +117,7 @@ class Glancer:
         return found
 
     async def before(self, is_poll: bool) -> None:
-        """`run` has waited already."""
+        """`_keep_glancing` has waited already."""
 
     def after(self, response: Response) -> None:
         self._quota, self._seconds = quota_of(response.headers) or self._quota, response.seconds

@@ -66,6 +66,10 @@ class Pace:
         self._accounts = Accounts()
         self._minute = wiring.github.minutes[installation]
 
+    def end_alerts(self) -> None:
+        for subject in (self._subject, self._slow):
+            self._wiring.alerts.end("poller", subject)
+
     async def give_way(self, line: _Line) -> None:
         while self._minute.is_full(anyio.current_time(), _MOST_POINTS[line]):  # noqa: ASYNC110
             await anyio.sleep(1)

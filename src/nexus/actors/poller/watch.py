@@ -37,7 +37,6 @@ class RepoWatch:
         self.swept_at: float | None = None
         self._wiring = wiring
         self._repo = repo
-        self._settle_seconds = wiring.setup.config.github.settle_seconds
         self._survey = Survey(wiring.github, repo, who, self._hurry)
         self._cursor, self._read_at = repo.cursor, repo.read_at
         self._announced = 0
@@ -103,7 +102,10 @@ class RepoWatch:
             wiring.alerts.begin("poller", f"part of {self._repo.name}", seen.trouble)
             self._due = sorted([*self._due, began + _RETRY_SECONDS])
         else:
-            wiring.alerts.end("poller", f"part of {self._repo.name}")
+            self.end_alert()
+
+    def end_alert(self) -> None:
+        self._wiring.alerts.end("poller", f"part of {self._repo.name}")
 
     async def _hurry(self, found: list[Candidate]) -> None:
         if any(candidate.may_stop and candidate not in self._recorded for candidate in found):
@@ -115,6 +117,10 @@ class RepoWatch:
     def _look_again(self, first: float) -> None:
         now, delays = anyio.current_time(), (*_LOOK_AGAIN_SECONDS, self._settle_seconds + 1)
         self._due = [first, *sorted(now + delay for delay in delays)]
+
+    @property
+    def _settle_seconds(self) -> float:
+        return self._wiring.setup.config.github.settle_seconds
 
     @property
     def _cut_off(self) -> int:

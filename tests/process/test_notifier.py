@@ -51,6 +51,10 @@ def hurry(nexus, calm=120):
     nexus.env["PYTHONPATH"] = str(site)
 
 
+def on_a_small_disk(folder):
+    return ["bwrap", "--dev-bind", "/", "/", "--die-with-parent", "--size", "48000000", "--tmpfs", folder]
+
+
 def test_an_outage_is_pushed_once_through_a_failing_service_and_a_restart(nexus, phone):
     hurry(nexus)
     phone.faults.append(down := Failing("POST", "^/all/", 503, times=10**6))
@@ -146,17 +150,7 @@ def test_a_crash_loop_is_pushed_and_so_is_the_daemons_death(nexus, phone):
 @pytest.mark.long
 def test_a_full_disk_is_pushed_while_the_store_cannot_be_written(nexus, phone):
     (root := nexus.state.root).mkdir()
-    nexus.wrapper = [
-        "bwrap",
-        "--dev-bind",
-        "/",
-        "/",
-        "--die-with-parent",
-        "--size",
-        "48000000",
-        "--tmpfs",
-        root,
-    ]
+    nexus.wrapper = on_a_small_disk(root)
     outer = nexus.launch().pid
     views = nexus.wait(
         lambda: [
@@ -179,3 +173,26 @@ def test_a_full_disk_is_pushed_while_the_store_cannot_be_written(nexus, phone):
     assert "disk" in json.loads((views[0] / "pushes.json").read_text())["episodes"]
     (views[0] / "filler").unlink()
     nexus.wait(lambda: nexus.events("push", about="disk"))
+
+
+@pytest.mark.long
+def test_a_start_that_waits_for_room_is_pushed(nexus, phone):
+    (root := nexus.state.root).mkdir()
+    # The first daemon is killed, so that the store's files are there, and the second can open them.
+    again = (
+        f'"$0" & until grep -qs watch {root}/action-log.jsonl; do sleep 0.05; done; kill -9 $!; wait; '
+        f'rm {root}/reserve; cat /dev/zero > {root}/filler; exec "$0"'
+    )
+    nexus.wrapper = [*on_a_small_disk(root), "sh", "-c", again]
+    nexus.launch()
+    assert nexus.wait(phone.titles) == ["nexus is out of disk space"]
+
+
+@pytest.mark.long
+def test_a_session_that_keeps_crashing_is_routine(nexus, phone):
+    nexus.start().say(nexus.thread(), "hold: it")
+    nexus.holding("it")
+    for _ in range(5):
+        nexus.crash("session:app-1")
+    nexus.wait(lambda: nexus.events("push"))
+    assert (phone.titles(), phone.titles("urgent")) == (["nexus gave up on a request"], [])

@@ -122,3 +122,13 @@ def test_an_agent_with_a_new_model_address_works_after_a_reload(nexus):
         assert reload(nexus)["problems"] == []
         assert nexus.ask(nexus.thread(), "hello").startswith("From the new model.")
         nexus.stop()
+
+
+@pytest.mark.long
+def test_a_shorter_poll_interval_reaches_the_quiet_repos_at_once(nexus):
+    *_, quiet = (nexus.watch(f"Operator/repo-{number}") for number in range(8))
+    nexus.config["github"] |= {"pace": True, "poll_seconds": 3600}
+    asked = nexus.start().say(nexus.thread(quiet), "hello")
+    nexus.config["github"]["poll_seconds"] = 1
+    reload(nexus)
+    nexus.answered(asked)

@@ -89,9 +89,9 @@ def test_the_three_logs(nexus):
     events = nexus.events()
     assert all(re.fullmatch(ISO, event["ts"]) and event["agent"] for event in events)
     assert {"directive", "tool", "wrap-up", "respawn"} <= {event["event"] for event in events}
-    intents = nexus.events("write-intent")
+    intents = [event for event in nexus.events("write-intent") if event["kind"] not in ("dashboard", "pin")]
     assert [event["kind"] for event in intents] == ["reaction", "pull_request", "comment", "reaction"]
-    assert len(nexus.requests("POST", "^/repos/")) == len(intents)
+    assert len(nexus.requests("POST", "^/repos/Operator/app/")) == len(intents)
     assert re.fullmatch(rf"\[{ISO}\] WARN intake poller respawned: .*\n", nexus.alerts())
     assert re.search(
         rf"^\[{ISO}\] INFO filter directive .*Operator/app#1", nexus.state.activity_log.read_text(), re.M

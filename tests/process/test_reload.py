@@ -55,6 +55,7 @@ def test_a_reload_takes_effect_and_ends_no_turn(nexus):
     release()
     nexus.answered(running)
     assert len(nexus.prompts("app-1")) == 1
+    assert "SHARED" in nexus.ask(running.thread, f"sh: cat {shared}/file")  # in a new session
     assert nexus.marks(history) == nexus.marks(unheard) == []
 
     nexus.config["limits"]["min_free_mb"] = 10**9

@@ -116,11 +116,12 @@ async def beyond_the_story(nexus):
         writer = RepoWriter(client, repo)
 
         issue = await writer.open_issue("A", "first", ["bug"])
-        assert await earlier_wording(client, installation, issue.node_id) is None
+        assert await earlier_wording(client, installation, issue.node_id, "first") is None
         await writer.add_labels(issue.number, ["Bug", "good first issue"])
         for body in ("second", "third"):
             await writer.edit_issue(issue.number, body=body)
-        assert await earlier_wording(client, installation, issue.node_id) == "second"
+        assert await earlier_wording(client, installation, issue.node_id, "third") == "second"
+        assert await earlier_wording(client, installation, issue.node_id, "not shown yet") is None
         closed = await writer.edit_issue(issue.number, state="closed")
         assert (closed.label_names, closed.closed_by.id) == (["bug", "good first issue"], nexus.bot.id)
         assert (closed.state, closed.body, closed.closed_at) == ("closed", "third", closed.updated_at)

@@ -1,8 +1,10 @@
 """The real daemon against the stand-in, with the words that the tests speak in."""
 
+import base64
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -29,6 +31,31 @@ HOLD = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done"
 # The flag is made by the shell itself: a `touch` would be counted among the turn's processes, and then end.
 STUBBORN = "sh: trap '' TERM; setsid sh -c 'trap \"\" TERM; sleep 1000' & : > ~/holding-{}; sleep 1000"
 PUBLISH = 'tool: open_pull_request {"title": "The work", "body": "As asked."}'
+
+
+REPORT = """\
+# {title}
+
+## Summary
+{summary}
+
+## What Was Done
+Read the code, and changed it.
+
+## Current State
+The tests pass.
+
+## What Remains
+Nothing.
+
+## How to Resume
+Start from the branch, with the word lighthouse in mind.
+"""
+
+
+def write(path, text):
+    """A shell command."""
+    return f"echo {base64.b64encode(text.encode()).decode()} | base64 -d > {shlex.quote(path)}"
 
 
 def installed(variable):
@@ -189,6 +216,27 @@ class Harness(Rig):
     def overview(self):
         threads = reversed(list(self.control.threads.values()))
         return next((thread for thread in threads if "nexus:overview" in thread.labels), None)
+
+    def board(self, section):
+        """The lines under one of the dashboard's headings."""
+        return re.search(rf"(?s)### {section}\n(.*?)\n(?:\n|<!--)", self.overview.body)[1]
+
+    def shows(self, **sections):
+        """Wait until each section names just those workers."""
+        titles = {"waiting": "Waiting for you", "flying": "In flight", "finished": "Recently finished"}
+
+        def named(key):
+            return sorted(re.findall(r"(?m)^- \[([\w-]+)\]", self.board(titles[key])))
+
+        self.wait(lambda: all(named(key) == sorted(names) for key, names in sections.items()))
+
+    def tracking(self, worker):
+        """Wait for a spawned worker's issue."""
+        threads = self.control.threads
+        return self.wait(lambda: [t for t in list(threads.values()) if t.title.startswith(f"{worker}: ")])[0]
+
+    def url(self, post):
+        return self.github.bodies.html_url(post)
 
     def thread(self, repo=None):
         """A colleague's issue, which starts nothing by itself."""

@@ -1,7 +1,8 @@
 """A `command` agent that does what the operator's text spells out, and keeps each prompt in its home.
 
 `sh: COMMAND` runs a shell command, `tool: NAME JSON` calls a tool, `start:` does so without waiting,
-`hold: NAME` waits until the test releases that name, `exit: N` fails.
+`hold: NAME` waits until the test releases that name, `exit: N` fails. `as WORKER: LINE` is for that
+worker alone, and `on message: LINE` for each later turn that another worker's message starts.
 The answer is `did:`, the other lines, and all output.
 """
 
@@ -28,10 +29,18 @@ prompt = sys.stdin.read()
 with (home / "prompts.jsonl").open("a") as prompts:
     print(json.dumps(prompt), file=prompts)
 
+_, is_asked, request = prompt.rpartition("to the end of this message:\n\n")
+if not is_asked and not (home / "on-message").exists():
+    sys.exit(0)
 print("did:", end=" ", flush=True)
-for line in prompt.rpartition("to the end of this message:\n\n")[2].split("\n"):
+for line in (request if is_asked else (home / "on-message").read_text()).split("\n"):
+    line = line.removeprefix(f"as {prompt.split()[2].rstrip(',')}: ")
     verb, _, rest = line.partition(": ")
-    if verb == "sh":
+    if verb.startswith("as "):
+        continue
+    if verb == "on message":
+        (home / "on-message").write_text(rest)
+    elif verb == "sh":
         subprocess.run(rest, shell=True, stderr=subprocess.STDOUT)
     elif verb == "tool":
         print(call_tool(rest), flush=True)

@@ -1,7 +1,5 @@
 """One worker's session: it owns the agent's process and gateway, and takes the worker's turns."""
 
-from functools import partial
-
 import anyio
 from anyio.abc import TaskGroup
 

@@ -53,7 +53,9 @@ def requirements(config: AgentConfig, secrets_folder: Path) -> tuple[Path, claud
 
 class _Turn:
     def __init__(self) -> None:
-        self.uuid = str(uuid4())
+        self.unanswered: set[str] = set()  # the messages, by uuid, that no result has named yet
+        self.answers: list[str] = []
+        self.has_receipt = anyio.Event()
         self.over = anyio.Event()
         self.outcome: str | TurnFailed = ""
         self.signs = Signs()
@@ -63,6 +65,20 @@ class _Turn:
         if not self.over.is_set():
             self.outcome = outcome
             self.over.set()
+
+    def message(self, text: str) -> bytes:
+        """The turn lasts until a result names it."""
+        self.unanswered.add(uuid := str(uuid4()))
+        return claude_wire.user_message(uuid, text)
+
+
+async def _speak(child: Child, turn: _Turn, prompt: str, steering: Steering) -> None:
+    await child.write(turn.message(prompt))
+    await turn.has_receipt.wait()  # a version that sends none cannot say which messages a result covers
+    while (text := await steering.next()) and not turn.over.is_set():
+        message = turn.message(text)
+        steering.taken()
+        await child.write(message)
 
 
 class Claude:
@@ -96,7 +112,7 @@ class Claude:
                 await host.tasks.start(self._serve, path, key)
             async with background() as tasks:
                 if self._child:
-                    tasks.start_soon(self._child.write, claude_wire.user_message(turn.uuid, prompt))
+                    tasks.start_soon(_speak, self._child, turn, prompt, steering)
                 await self._wait_out(turn)
         finally:
             if not turn.over.is_set() or isinstance(turn.outcome, TurnFailed):
@@ -136,8 +152,9 @@ class Claude:
         meter, config = partial(host.meter, key.login), host.config
         model = Upstream(host.http, config.api_url, key.header, meter, self._hear, config.provider_tools)
         session = ("--resume", self._conversation) if self._conversation else ("--session-id", str(uuid4()))
+        chosen = ("--model", host.model) if host.model else ()  # of two, the last counts
         program = Program(
-            argv=[f"{PROGRAMS}/claude", *_ARGUMENTS, *session, *host.config.args],
+            argv=[f"{PROGRAMS}/claude", *_ARGUMENTS, *session, *host.config.args, *chosen],
             env={
                 **self._env,
                 **_ENV,
@@ -194,8 +211,16 @@ class Claude:
             )
         # No message is named by a process that fails before it reads ours, or by an older version.
         is_unlabelled = not line.user_message_uuids and line.origin is None
-        if line.type == "result" and (turn.uuid in (line.user_message_uuids or ()) or is_unlabelled):
-            turn.end(self._outcome(line))
+        if line.command_uuid in turn.unanswered:
+            turn.has_receipt.set()
+        if line.type == "result" and (turn.unanswered & set(line.user_message_uuids or ()) or is_unlabelled):
+            turn.unanswered -= set(line.user_message_uuids or turn.unanswered)
+            if isinstance(outcome := self._outcome(line), TurnFailed):
+                turn.end(outcome)
+                return
+            turn.answers.append(outcome)
+            if not turn.unanswered:
+                turn.end("\n\n".join(filter(None, turn.answers)))
 
     def _outcome(self, result: claude_wire.Line) -> str | TurnFailed:
         signs, answer = replace(self._turn.signs, status=result.api_error_status), result.result or ""

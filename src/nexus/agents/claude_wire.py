@@ -39,6 +39,7 @@ class Line(Struct):
     is_error: bool = False
     result: str | None = None
     errors: list[Any] | None = None
+    command_uuid: str | None = None
     user_message_uuids: list[str] | None = None
     error: Any = None
     error_status: int | None = None

@@ -50,7 +50,7 @@ class Model(Server):
         for message in messages:
             content = message["content"]
             for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
-                if message["role"] == "user" and texts.OPERATOR_SAYS in block.get("text", ""):
+                if message["role"] != "assistant" and texts.OPERATOR_SAYS in block.get("text", ""):
                     request, results = block["text"].rpartition(texts.OPERATOR_SAYS)[2], []
                 elif block["type"] == "tool_result":
                     result = block.get("content", "")

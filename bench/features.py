@@ -131,7 +131,7 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     for _ in range(10):
         stage.ask(stage.threads[stage.control], ["say", text])
 
-    worker = f"{stage.control.name}-1"
+    worker = f"{stage.control.name}-{stage.threads[stage.control].number}"
     for command in (
         *("status", "status --json", "tree", "workers", "approvals", "hosts", "gc", "check-key"),
         *("logs NAME", "audit", "audit --since 1h", "audit verify", "restart poller"),

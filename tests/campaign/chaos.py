@@ -210,7 +210,10 @@ def unrecorded(nexus):
     posts = list(nexus.world.nodes.values())
     made = [(post.id, mark) for post in posts for mark in nexus.marks(post)]
     for post in posts:
-        if post.author is nexus.bot:
+        if post is nexus.overview:
+            boards = (re.search(r"(?s):dashboard -->\n(.*)\n<!--", each.text) for each in post.edits)
+            made += [nexus.url(post), *(board[1] for board in boards)]
+        elif post.author is nexus.bot:
             made += [nexus.github.bodies.html_url(post), post.body.rpartition("\n\n<!-- nexus:write:")[0]]
     for pull in nexus.pulls():
         made += nexus.app.git.git("reflog", "--format=%H", f"refs/heads/{pull.head}").split()

@@ -28,7 +28,7 @@ def time_stops(way):
                 others = set(descendants(pid))
                 nexus.say(thread, STUBBORN.format(f"{lap}-{number}"))
                 nexus.holding(f"{lap}-{number}")
-                processes.append(set(descendants(pid)) - others)
+                processes.append(descendants(pid, but=others))
             doomed = processes[0] if way == "/stop" else set().union(*processes)
 
             time.sleep(random.random())  # anywhere between two polls

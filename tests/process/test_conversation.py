@@ -121,7 +121,7 @@ def test_closing_a_thread_retires_its_worker_and_only_the_operators_closing_ends
         last = nexus.say(mine, "a last word")
         nexus.world.close(mine, nexus.operator)
     nexus.answered(last)
-    assert nexus.replies(mine)[-1].startswith("did: a last word")
+    assert nexus.replies(mine)[-1].startswith(f"did: {BOT}\na last word")
 
 
 def test_edit_thread_follows_the_tiers(nexus):

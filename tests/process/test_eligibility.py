@@ -63,7 +63,8 @@ def assert_runs(nexus, *posts):
     for post in posts:
         nexus.answered(post)
         assert nexus.marks(post) == ["eyes", "rocket"]
-        assert CANARY in nexus.replies(post.thread)[-1]
+        answers = [each for each in post.thread.under(post.kind) if each.in_reply_to is post]
+        assert CANARY in (answers[-1].body if answers else nexus.replies(post.thread)[-1])
     assert len(nexus.prompts()) == len(posts)
 
 
@@ -236,7 +237,7 @@ def test_a_title_instructs_unless_someone_else_renamed_it(nexus):
     nexus.answered(renamed)
 
     assert CANARY in instructions(nexus.prompts("app-1")[0])
-    (prompt,) = nexus.prompts("nexus-home-1")
+    (prompt,) = nexus.prompts("nexus-home-2")
     assert CANARY in prompt
     assert CANARY not in instructions(prompt)
     assert passed(nexus, summoned) == [[]]

@@ -22,6 +22,9 @@ def test_several_installations_each_use_their_own_token(nexus):
 
 def test_an_idle_poll_is_one_conditional_request(nexus):
     nexus.start()
+    nexus.world.clock_offset += 10  # the opening of the overview issue has settled
+    nexus.github.log.clear()
+    nexus.wait(lambda: len(nexus.github.log) >= 10)
     nexus.github.log.clear()
     nexus.wait(lambda: len(nexus.github.log) >= 20)
     assert {(request.path.rpartition("/")[2], reply.status) for request, reply in nexus.github.log} == {

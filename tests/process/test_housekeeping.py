@@ -75,7 +75,7 @@ def test_no_form_of_unpublished_work_is_reclaimed(nexus):
 
     found = gc(nexus, "--yes")
     assert [why in found[f"app-{n}"]["reason"] for n, why in enumerate(kept, 1)] == [True] * 8
-    assert workspaces(nexus) == [*(f"app-{n}" for n in range(1, 9)), "nexus-home-1"]
+    assert workspaces(nexus) == [*(f"app-{n}" for n in range(1, 9)), "nexus-home-2"]
 
 
 def test_gc_previews_and_then_removes_only_what_nexus_owns(nexus):
@@ -121,7 +121,7 @@ def test_an_open_threads_workspace_goes_after_two_idle_weeks_unless_it_has_ignor
 def test_logs_rotate_and_the_action_log_keeps_every_line(nexus):
     nexus.config["limits"]["log_mb"] = 0.01
     issue = nexus.start().thread(nexus.control)
-    following = [command("nexus"), "logs", "nexus-home-1", "-f"]
+    following = [command("nexus"), "logs", "nexus-home-2", "-f"]
     nexus.ask(issue, "first")
     with subprocess.Popen(following, env=nexus.env, stdout=subprocess.PIPE, text=True) as follower:
         for number in range(12):
@@ -136,7 +136,7 @@ def test_logs_rotate_and_the_action_log_keeps_every_line(nexus):
         sizes = [path.stat().st_size for path in nexus.state.root.glob(pattern)]
         assert len(sizes) > 1
         assert max(sizes) < 20_000
-    assert nexus.cli("logs", "nexus-home-1").stdout.count("answer:") >= 5
+    assert nexus.cli("logs", "nexus-home-2").stdout.count("answer:") >= 5
 
 
 def on_a_small_disk(nexus):
@@ -214,7 +214,7 @@ def test_a_turn_that_fails_for_lack_of_room_waits_and_stop_still_works(nexus):
     others = set(descendants(nexus.daemon.pid))
     nexus.say(nexus.thread(), "hold: other")
     nexus.holding("other")
-    processes = set(descendants(nexus.daemon.pid)) - others
+    processes = descendants(nexus.daemon.pid, but=others)
     fill()
     release()
     nexus.told(asked.thread, "This waits")

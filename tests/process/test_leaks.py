@@ -19,8 +19,9 @@ def give_secret(nexus, agent="puppet"):
     nexus.config["agents"][agent]["secrets"] = ["LENT"]
 
 
-def sent(nexus):
-    return b"".join(request.body for request, _ in nexus.github.log if ".git/" not in request.path).decode()
+def sent(nexus, to=""):
+    requests = [request for request, _ in nexus.github.log if to in request.path]
+    return b"".join(request.body for request in requests if ".git/" not in request.path).decode()
 
 
 def logged(nexus):
@@ -43,8 +44,8 @@ def test_a_token_a_home_path_and_a_host_name_are_gone_before_the_first_public_wr
     (pull,) = nexus.pulls(public)
     assert pull.title == " ".join(["[redacted]"] * len(leaks))
     assert [pull.title in reply for reply in nexus.replies(issue)] == [True] * 3
-    assert [leak for leak in leaks if leak in sent(nexus)] == []
-    assert TOKEN not in logged(nexus)
+    assert [leak for leak in leaks if leak in sent(nexus, to=public.name)] == []
+    assert TOKEN not in sent(nexus) + logged(nexus)
 
     assert text.replace(TOKEN, "[redacted]") in nexus.ask(nexus.thread(), text)
 

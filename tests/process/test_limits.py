@@ -130,7 +130,7 @@ def test_writes_are_paced_under_githubs_content_limit_across_a_restart(nexus):
     nexus.wait(nexus.is_settled)
     nexus.restart()
     nexus.wait(lambda: nexus.status()["problems"])
-    assert len(nexus.requests("POST", "^/repos/")) == 70
+    assert len(nexus.requests("POST", "^/repos/") + nexus.requests("PATCH", "")) == 70 - 1  # and the pin
     nexus.stop()
     nexus.world.clock_offset += 65
     nexus.start()

@@ -9,7 +9,7 @@ NOTES = [("a.py", 3, "rename this"), ("b.py", 7, "drop that"), ("dir/c d.py", 9,
 
 
 @pytest.mark.parametrize("summary", ["", "Nearly there."])
-def test_a_review_and_its_notes_get_one_turn_and_one_reply(nexus, summary):
+def test_a_review_and_its_notes_get_one_turn_and_no_thread_is_answered_twice(nexus, summary):
     nexus.start()
     pull = nexus.pull(author=nexus.bot)
     review = nexus.world.review(pull, nexus.operator, summary, NOTES)
@@ -17,6 +17,10 @@ def test_a_review_and_its_notes_get_one_turn_and_one_reply(nexus, summary):
         nexus.answered(note)
 
     (prompt,) = nexus.prompts()
+    own = [post for post in pull.under("PullRequestReviewComment") if post.author is nexus.bot]
+    assert [(post.in_reply_to, post.body.split("\n")[0]) for post in own] == [
+        (note, note.body) for note in review.children[not summary :]
+    ]
     assert len(nexus.replies(pull)) == 1
     assert summary in instructions(prompt)
     assert nexus.marks(review) == (["eyes", "rocket"] if summary else [])

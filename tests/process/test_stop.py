@@ -24,7 +24,7 @@ def busy(nexus, name, thread=None):
     others = set(descendants(nexus.daemon.pid))
     asked = nexus.say(thread or nexus.thread(nexus.control), STUBBORN.format(name))
     nexus.holding(name)
-    return asked, set(descendants(nexus.daemon.pid)) - others
+    return asked, descendants(nexus.daemon.pid, but=others)
 
 
 def ended(nexus, processes):
@@ -48,7 +48,7 @@ def test_stop_ends_this_threads_work_with_every_slot_busy_and_it_stays_ended(nex
     nexus.restart()
     assert "Nothing was running" in nexus.ask(asked.thread, "/stop")
     assert nexus.ask(asked.thread, "go on").startswith("did: go on")
-    assert "The operator stopped this earlier request" in instructions(nexus.prompts("nexus-home-1")[-1])
+    assert "The operator stopped this earlier request" in instructions(nexus.prompts("nexus-home-2")[-1])
     assert not nexus.status()["stopped"]
 
 
@@ -165,7 +165,7 @@ def test_real_claude_is_stopped_mid_tool_and_its_conversation_goes_on(nexus, mod
     model.scripts = {"slow": [bash(HOLD), "Finished."], "what now": ["Here again."]}
     asked = nexus.start().say(nexus.thread(nexus.control), "slow")
     nexus.holding("it")
-    nexus.cli("stop", "nexus-home-1")
+    nexus.cli("stop", "nexus-home-2")
     assert descendants(nexus.daemon.pid) == []
     assert nexus.ask(asked.thread, "what now?").startswith("Here again.")
     assert "holding-it" in json.dumps(model.calls[-1].json()["messages"])

@@ -125,15 +125,14 @@ def test_project_gives_a_control_thread_a_repo_and_keeps_what_was_there(nexus):
 
 
 def test_agent_and_model_hold_from_the_next_turn(nexus):
-    script = 'cat > ~/prompt; echo "the other, with [$NEXUS_MODEL]"; grep -c EARLIER ~/prompt'
+    script = 'cat > ~/prompt; echo "the other, with [$NEXUS_MODEL]"; grep -o EARLIER ~/prompt; true'
     nexus.config["agents"]["other"] = {"kind": "command", "argv": ["sh", "-c", script]}
     issue = nexus.start().thread()
     nexus.ask(issue, "sh: echo EAR''LIER")
     assert "`puppet`, `other`" in nexus.ask(issue, "/agent nope")
     assert "takes one name" in nexus.ask(issue, "/model --dangerously-skip-permissions")
     answer = nexus.ask(issue, "/model Big-1.5", "/agent Other", "go")
-    assert answer.startswith("the other, with [Big-1.5]")
-    assert "\n0\n" not in answer
+    assert answer.startswith("the other, with [Big-1.5]\nEARLIER")
     assert "uses the model `default`" in nexus.ask(issue, "/model default")
     assert nexus.restart().ask(issue, "go").startswith("the other, with []")
     assert nexus.ask(nexus.thread(), "go").startswith("did: go")

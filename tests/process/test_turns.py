@@ -43,11 +43,11 @@ def test_workers_share_the_slots_and_the_operators_rocket_cancels_a_waiting_turn
 
     status = nexus.ask(issues[0], "/status")
     assert "2 working, 2 waiting, 0 idle" in status
-    assert "| nexus-home-4 | waiting for a slot | `Operator/nexus-home#4` |" in status
+    assert "| nexus-home-5 | waiting for a slot | `Operator/nexus-home#5` |" in status
     release()
     nexus.answered(wanted)
     assert nexus.replies(issues[2]) == []
-    assert nexus.prompts("nexus-home-3") == []
+    assert nexus.prompts("nexus-home-4") == []
 
 
 def test_commands_are_answered_without_a_model(nexus):
@@ -55,9 +55,7 @@ def test_commands_are_answered_without_a_model(nexus):
     issue = nexus.thread()
     assert "`/status`" in nexus.ask(issue, "/Help")
     assert "0 working" in nexus.ask(issue, "/status")
-    assert "has no `/project`, so nothing in that comment was run" in nexus.ask(
-        issue, "/project x/y", "do it"
-    )
+    assert "has no `/verify`, so nothing in that comment was run" in nexus.ask(issue, "/verify", "do it")
     assert nexus.status()["workers"] == []
 
     nexus.ask(issue, "/status", "and then this")

@@ -28,7 +28,7 @@ BOT = "@nexus-bot"
 MODEL_KEY = "sk-ant-dummy-key-for-the-loopback-model"
 COMMIT = "sh: echo $(date +%N) >> work.txt && git add work.txt && git commit -qm 'Do the work'"
 HOLD = "touch ~/holding-it; until [ -e ~/released-it ]; do sleep 0.05; done"
-# The flag is made by the shell itself: a `touch` would be counted among the turn's processes, and then end.
+# The shell itself makes the flag, so that all of the turn's processes last.
 STUBBORN = "sh: trap '' TERM; setsid sh -c 'trap \"\" TERM; sleep 1000' & : > ~/holding-{}; sleep 1000"
 PUBLISH = 'tool: open_pull_request {"title": "The work", "body": "As asked."}'
 
@@ -68,7 +68,7 @@ def bash(command):
     return Use("Bash", {"command": command})
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return f"tool: {name} {json.dumps(arguments)}"
 
 
@@ -332,12 +332,14 @@ def instructions(prompt):
     return re.sub(rf"(?ms)^<<<DATA {delimiter} .*?^{delimiter} END>>>$", "", prompt)
 
 
-def descendants(pid):
+def descendants(pid, but=()):
+    """Less those in `but`, and whatever they have started, however late."""
     children = []
     with suppress(OSError):  # it has ended meanwhile
         for task in Path(f"/proc/{pid}/task").iterdir():
             with suppress(OSError):
                 children += map(int, (task / "children").read_text().split())
+    children = [child for child in children if child not in but]
     return [*children, *(found for child in children for found in descendants(child))]
 
 

@@ -82,7 +82,7 @@ class Approvals(RuleBasedStateMachine):
             self.dispatch()
         (directive,) = directives.running(self.tx)
         if kind == "answer":
-            directives.finish(self.tx, directive, "done", [body])
+            directives.finish(self.tx, directive, "done", [Comment(body)])
         elif kind == "issue":
             place = Thread(self.repo.id, outbox.NEW_ISSUES)
             outbox.add(self.tx, place, NewIssue("Title", body), directive.id, directive.worker)

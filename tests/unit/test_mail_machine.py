@@ -94,7 +94,7 @@ class Mail(RuleBasedStateMachine):
             self.answer(directive)
         else:
             stops.stop_worker(self.tx, directive.worker, [directive], "the terminal")
-            directives.finish(self.tx, directive, "done", ["answer of a stopped turn"])
+            directives.finish(self.tx, directive, "done", [Comment("answer of a stopped turn")])
 
     def answer(self, directive):
         earlier = directives.unfinished_of(self.tx, directive.worker)
@@ -102,7 +102,7 @@ class Mail(RuleBasedStateMachine):
         parts = [
             self.expect(directive, f"answer {directive.id}.{part}") for part in range(directive.id % 2 + 1)
         ]
-        directives.finish(self.tx, directive, "done", parts)
+        directives.finish(self.tx, directive, "done", list(map(Comment, parts)))
 
     def expect(self, directive, body):
         if body not in self.to_post[directive.thread.number]:

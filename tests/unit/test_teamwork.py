@@ -104,7 +104,8 @@ def test_only_a_real_heading_counts(heading):
 
 def test_an_answer_is_dealt_out_to_the_review_threads_and_loses_nothing():
     notes = Subject(Kind.NOTE, 1, "a"), Subject(Kind.NOTE, 2, "b"), Subject(Kind.NOTE, 3, "c", replies_to=1)
-    text = "All done.\n**[inline comment 1]** one\n[inline comment 2]\ntwo\n[inline comment 9] nine\n[inline comment 3]: three"
+    text = "All done.\n**[inline comment 1]** one\n[inline comment 2]\ntwo\n"
+    text += "[inline comment 9] nine\n[inline comment 3]: three"
 
     def dealt(text):
         return [

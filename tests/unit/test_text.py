@@ -170,7 +170,7 @@ def test_a_comment_that_commonmark_hides_is_never_shown(before):
 
 @given(markup)
 def test_no_answer_can_swallow_the_findings(text):
-    page = MarkdownIt().render(replies.answer("w-1", replies.split(text)[0], ["Nothing was pushed."])[-1])
+    page = MarkdownIt().render(replies.signed("w-1", replies.split(text)[0][-1], ["Nothing was pushed."]))
     before, found, _ = page.partition("<li>Nothing was pushed.</li>")
     assert found
     assert "<!--" not in before.rpartition("-->")[2]

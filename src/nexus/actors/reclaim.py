@@ -123,8 +123,11 @@ class Sweep:
         trash = anyio.Path(self._state.worker(name), "trash")
         await trash.with_name("workspace").rename(trash)
         await trash.chmod(0o700)
-        with suppress(FileNotFoundError):
-            await anyio.Path(self._state.outgoing(name)).rename(trash / uuid4().hex)
+        # The list of skills goes before them, so that it never names what is gone.
+        copies = (self._state.worker(name) / part for part in ("skills.json", "skills", "attachments"))
+        for path in (self._state.outgoing(name), *copies):
+            with suppress(FileNotFoundError):
+                await anyio.Path(path).rename(trash / uuid4().hex)
         await _run("sh", "-c", _REMOVE, "sh", str(trash))
 
 

@@ -52,7 +52,8 @@ def take(step: list[Any]) -> str:
 for line in sys.stdin:
     prompted_at, outcome, seconds = time.time(), "done", 0.0
     print(json.dumps({"type": "system", "subtype": "init", "session_id": "bench"}), flush=True)
-    for step in json.loads(json.loads(line)["message"]["content"].rpartition("\n")[2]):
+    last = json.loads(line)["message"]["content"].rpartition("\n")[2]
+    for step in json.loads(last) if last.startswith("[") else ():  # a message from a worker has none
         began = time.perf_counter()
         outcome, seconds = take(step), time.perf_counter() - began
     turn = {

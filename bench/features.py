@@ -13,13 +13,14 @@ from typing import Any
 
 from bench.figures import Figure, Scale
 from bench.stage import MODEL_KEY, Stage, staged
+from bench.teamwork import teamwork
 from bench.working import lengthen_log
 from nexus.messages import AskApprovals
 from nexus.remote import ask
 from nexus.sim.limits import Conditions
 from nexus.sim.model import Model
 from nexus.sim.server import Reply, Request, Server
-from nexus.sim.world import Post, Repo
+from nexus.sim.world import Repo
 
 SIZES = {"usual": 1, "ten times": 10}
 _CODE = Path(argparse.__file__).read_text().splitlines()
@@ -56,6 +57,7 @@ def features(scale: Scale, size: str) -> list[Figure]:
         stage.start()
         timings = [
             *_tools(stage, inputs, times, {"private": stage.repos[0], "public": public}, site.url),
+            *teamwork(stage, inputs, times),
             *_commands(stage, inputs, times, external),
         ]
     return [Figure(name, size, 1000 * seconds) for name, seconds in timings]
@@ -84,16 +86,9 @@ def _write_inputs(folder: Path, times: int) -> None:
     (folder / "call.json").write_text(json.dumps({"model": "claude-haiku-4-5", "messages": messages}))
 
 
-def _timed(stage: Stage, thread: Post, *steps: list[Any], outcome: str = "done") -> float:
-    turn = stage.ask(thread, *steps)
-    if not turn["outcome"].startswith(outcome):
-        raise RuntimeError(f"{steps[-1]} was not {outcome}: {turn['outcome']}")
-    return float(turn["seconds"])
-
-
 def _tools(stage: Stage, inputs: Path, times: int, repos: dict[str, Repo], site: str) -> Iterator[Timing]:
     def best(repo: Repo, *steps: list[Any]) -> float:
-        return median(_timed(stage, stage.thread(repo), *steps) for _ in range(3))
+        return median(stage.timed(stage.thread(repo), *steps) for _ in range(3))
 
     text, push = str(inputs / "text.md"), ["tool", "open_pull_request", {"title": "Work", "body": "Done."}]
     for kind, repo in repos.items():
@@ -126,7 +121,7 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     held = [["tool with", text, "create_issue", {"title": f"Number {n}"}] for n in range(5)]
     yield (
         "A write of 6 kB, until it is held",
-        median(_timed(stage, thread, *held, outcome="held") for _ in range(times)),
+        median(stage.timed(thread, *held, outcome="held") for _ in range(times)),
     )
     for _ in range(10):
         stage.ask(stage.threads[stage.control], ["say", text])
@@ -134,7 +129,7 @@ def _commands(stage: Stage, inputs: Path, times: int, external: Repo) -> Iterato
     worker = f"{stage.control.name}-{stage.threads[stage.control].number}"
     for command in (
         *("status", "status --json", "tree", "workers", "approvals", "hosts", "gc", "check-key"),
-        *("logs NAME", "audit", "audit --since 1h", "audit verify", "restart poller"),
+        *("logs NAME", "audit", "audit --since 1h", "audit verify", "restart poller", "reload"),
     ):
         arguments = command.replace("NAME", worker).split()
         yield f"`nexus {command}`", median(stage.time_cli(*arguments) for _ in range(3))

@@ -102,9 +102,16 @@ class Stage(Rig):
         self.wait(lambda: (self.world.bot, "rocket") in asked.reactions, 300)
         if self.events("wrap-up")[-1]["outcome"] != "done":
             raise RuntimeError(f"the turn failed: {thread.children[-1].body}")
-        name = f"{thread.repo.name}-{thread.number}"
+        name = "coordinator" if "nexus:overview" in thread.labels else f"{thread.repo.name}-{thread.number}"
         turns = (self.state.worker(name) / "home" / "turns.jsonl").read_text().splitlines()
         return dict(json.loads(turns[-1]))
+
+    def timed(self, thread: Post, *steps: list[Any], outcome: str = "done") -> float:
+        """The last step of a turn."""
+        turn = self.ask(thread, *steps)
+        if not turn["outcome"].startswith(outcome):
+            raise RuntimeError(f"{steps[-1]} was not {outcome}: {turn['outcome']}")
+        return float(turn["seconds"])
 
     def events(self, event: str) -> list[dict[str, Any]]:
         lines = self.state.action_log.read_text().split("\n")[:-1] if self.state.action_log.exists() else []

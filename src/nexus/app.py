@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sqlite3
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, closing
 from functools import partial
@@ -124,9 +125,10 @@ class _Daemon:
             raise self._fatal
 
     async def _take_signals(self, reloads: Channel[AskReload]) -> None:
+        is_at_terminal = sys.stderr.isatty()
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async for received in signals:
-                if received == signal.SIGHUP:
+                if received == signal.SIGHUP and not is_at_terminal:  # there it means that the window closed
                     reloads.offer(AskReload())
                 else:
                     self._running.cancel()

@@ -5,13 +5,17 @@ from msgspec.structs import replace
 
 from nexus.model import (
     Comment,
+    Dashboard,
     Kind,
     NewIssue,
     Notice,
     PullRequest,
     Reaction,
+    Request,
+    Spawn,
     Subject,
     Thread,
+    ThreadEdit,
     Upload,
     Write,
     WriteState,
@@ -37,9 +41,14 @@ KINDS = {
     "notice": (None, Notice("Body")),
     "own-reply": (None, Comment("Body")),
     "status": (None, Comment("Body", is_confidential=True)),
+    "edit": ("app-1", ThreadEdit(("bug",), "closed")),
+    "progress": ("app-1", Comment("Body", is_progress=True)),
+    "spawn": ("app-1", NewIssue("Title", "Body", Spawn("new", None, "claude", Request("Do it")))),
+    "dashboard": (None, Dashboard("Body")),
 }
 # For each tier: on its own thread, on another in its repo, in another repo, and on its own thread once
-# it knows something private. s: send, h: hold for approval, d: divert to the control repo, r: refuse.
+# it knows something private. s: send, h: hold for approval, d: divert to the control repo, r: refuse,
+# x: drop.
 TABLE = """
                 internal   user-public   external-public
 reaction        s s s s    s s s s       s s s s
@@ -52,6 +61,10 @@ upload          s s s s    r r r r       r r r r
 notice          s s s s    r r r r       r r r r
 own-reply       s s s s    s s s d       d d d d
 status          s s s s    d d d d       d d d d
+edit            s s h s    s h h h       h h h h
+progress        s s x s    s x x x       x x x x
+spawn           s s s s    r r r r       r r r r
+dashboard       s s s s    r r r r       r r r r
 """
 ROWS = {kind: cells for kind, *cells in map(str.split, TABLE.split("\n")[2:-1])}
 PLACES = [(OWN, SCOPE), (SIBLING, SCOPE), (ELSEWHERE, SCOPE), (OWN, replace(SCOPE, knows_private=True))]
@@ -69,7 +82,7 @@ def target(tier=Tier.INTERNAL, **more):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_table(kind):
     decided = [decide(write(kind, thread), target(each), scope) for each in Tier for thread, scope in PLACES]
-    assert [decision.action[0] for decision in decided] == ROWS[kind]
+    assert [decision.action.replace("drop", "x")[0] for decision in decided] == ROWS[kind]
     assert all(decision.reason for decision in decided if decision.action in ("hold", "refuse"))
 
 

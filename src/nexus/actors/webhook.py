@@ -62,7 +62,7 @@ class Webhook:
             raise Refusal(405, "this address takes only GitHub's deliveries, by POST")
         if not is_signed(request.body, request.headers.get("x-hub-signature-256", ""), self._secret):
             if event:
-                cause = f"it is not signed with {WEBHOOK_SECRET}; after changing that, restart nexus"
+                cause = f"it is not signed with {WEBHOOK_SECRET}; after changing that, run `nexus reload`"
                 wiring.alerts.begin(*_WRONG_SIGNATURE, cause, _ALERT_SECONDS)
             raise Refusal(401, "the signature is missing or wrong")
         wiring.alerts.end(*_WRONG_SIGNATURE)

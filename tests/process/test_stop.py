@@ -112,7 +112,7 @@ def test_stop_all_latches_through_a_kill_and_what_waited_goes_on_after_resume(ne
         assert "reply `/resume`" in nexus.ask(nexus.thread(nexus.control), "/stop all")
     else:
         assert "Requests ended: 2. STOP is latched" in nexus.cli("stop").stdout
-    ended(nexus, ours | theirs)
+    ended(nexus, ours + theirs)
     nexus.wait(nexus.is_settled)
     nexus.kill()
 

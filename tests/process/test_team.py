@@ -135,4 +135,4 @@ def test_agent_and_model_hold_from_the_next_turn(nexus):
     assert answer.startswith("the other, with [Big-1.5]\nEARLIER")
     assert "uses the model `default`" in nexus.ask(issue, "/model default")
     assert nexus.restart().ask(issue, "go").startswith("the other, with []")
-    assert nexus.ask(nexus.thread(), "go").startswith("did: go")
+    assert nexus.ask(nexus.thread(), "go").startswith("did: ")

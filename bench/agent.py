@@ -21,11 +21,11 @@ def through_gateway(method: str, target: str, body: bytes | None = None) -> byte
     connection = http.client.HTTPConnection(GATEWAY)
     connection.request(method, target, body)
     response = connection.getresponse()
-    kept = response.read(2000)
+    kept = response.read(2**17)
     while response.read(2**20):
         pass
     if response.status != 200:
-        sys.exit(f"{target} answered {response.status}: {kept!r}")
+        sys.exit(f"{target} answered {response.status}: {kept[:2000]!r}")
     return kept
 
 

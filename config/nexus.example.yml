@@ -13,16 +13,26 @@ github:
   settle_seconds: 10              # how far GitHub's reads may lag behind its writes
   # webhook_port: 8787            # on 127.0.0.1, for a tunnel; needs secrets/GITHUB_WEBHOOK_SECRET
 
-agent: claude                     # the agent that new workers use
+agent: claude                     # that new workers use; claude and codex need no entry below
 
 agents:
   claude:                         # its key is ANTHROPIC_API_KEY, in the environment or in secrets/
     kind: claude
     program: claude
     api_url: https://api.anthropic.com
-    args: []                      # such as [--model, opus]
+    # model: opus                 # unless /model chooses another; the agent's own if left out
+    args: []                      # such as [--effort, high]
     secrets: []                   # names, such as [HF_TOKEN]; each value is in secrets/NAME
     provider_tools: false         # true lets the provider fetch and search, past allow_hosts
+  codex:                          # its key is OPENAI_API_KEY
+    kind: codex
+    program: codex
+    api_url: https://api.openai.com
+  # opencode:
+  #   kind: acp
+  #   profile: opencode           # the only one so far
+  #   provider: anthropic         # or openai; its key is that provider's
+  #   model: claude-opus-5
   # mine:
   #   kind: command               # any program: the prompt on stdin, the reply on stdout
   #   argv: [/usr/bin/python3, /srv/agent.py]
@@ -43,7 +53,7 @@ limits:
   # worker_usd: 10                # for each worker, ever; on a subscription token, no cap
   # daily_usd: 50                 # for all workers, each UTC day; likewise
   turn_seconds: 43200             # the longest turn
-  silence_seconds: 900            # how long Claude Code may do nothing, with no tool at work
+  silence_seconds: 900            # how long an agent may do nothing, with no tool at work
   idle_seconds: 300               # how long an idle agent's process is kept
   keep_days: 14                   # how long an unused workspace of an open thread is kept
   log_mb: 10                      # the size at which a log rotates

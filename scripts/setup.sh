@@ -76,3 +76,17 @@ need_npm_file() {
     fi
     echo "$folder/package/$2"
 }
+
+# need_npm_program PACKAGE@VERSION NAME: print the path of a command, as `npm install --global` lays it out.
+need_npm_program() {
+    local folder=$cache/global-${1//\//-} scratch
+    if [ ! -e "$folder/bin/$2" ]; then
+        echo "Fetching $1" >&2
+        mkdir -p "$cache"
+        scratch=$(mktemp -d "$cache/fetching.XXXXXX")
+        npm install --silent --global --ignore-scripts --prefix "$scratch" "$1" >&2 || fail "could not fetch $1"
+        rm -rf "$folder"
+        mv "$scratch" "$folder"
+    fi
+    echo "$folder/bin/$2"
+}

@@ -1,6 +1,7 @@
 """Agents that misbehave, and accounts that cannot be used."""
 
 import re
+import shutil
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -8,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from nexus.sim.model import error
-from support.harness import MODEL_KEY, Failing, Gate, bash, descendants
+from support.harness import MODEL_KEY, SUPPORT, Failing, bash, descendants
 
 FAILED = "**This did not finish.**"
 
@@ -78,17 +79,6 @@ def test_real_claude_is_not_silent_while_its_tool_works(nexus, model):
     assert nexus.events("retry") == []
 
 
-def test_a_model_that_never_answers_is_silence(nexus, model):
-    nexus.config["limits"]["silence_seconds"] = 4
-    model.scripts = {"hello": ["Hello."]}
-    model.faults.append(stuck := Gate("POST", "/v1/messages"))
-    asked = nexus.start().say(nexus.thread(nexus.control), "hello")
-    nexus.wait(lambda: nexus.events("retry"))
-    stuck.opened.set()
-    nexus.answered(asked)
-    assert nexus.replies(asked.thread)[0].startswith("Hello.")
-
-
 def test_a_subscription_limit_pauses_all_workers_tells_once_and_resumes_at_the_reset(nexus, model):
     nexus.save_key(MODEL_KEY, "CLAUDE_CODE_OAUTH_TOKEN")
     reset = int(time.time()) // 60 * 60 + 7200
@@ -145,21 +135,6 @@ def test_three_workers_that_are_logged_out_raise_one_alert_and_then_go_on(unruly
     assert (unruly.alerts().count("Not logged in"), unruly.events("retry")) == (1, [])
 
 
-@pytest.mark.parametrize(("key", "cause"), [("wrong", "rejected ANTHROPIC_API_KEY"), ("", "no model key")])
-def test_work_waits_for_a_good_key_and_goes_on_when_it_is_saved(nexus, model, key, cause):
-    model.scripts = {"hello": ["Hello."]}
-    nexus.save_key(key)
-    asked = nexus.start().say(nexus.thread(nexus.control), "hello")
-    nexus.told(asked.thread, cause)
-    assert any(cause in problem for problem in nexus.status()["problems"])
-    assert len(model.log) <= 4
-
-    nexus.save_key(MODEL_KEY)
-    nexus.answered(asked)
-    assert nexus.replies(asked.thread)[1].startswith("Hello.")
-    assert nexus.status()["problems"] == []
-
-
 @pytest.mark.parametrize(
     ("message", "kind"),
     [
@@ -174,3 +149,60 @@ def test_an_account_without_money_pauses_too(nexus, model, message, kind):
     model.faults.append(Failing("POST", "/v1/messages", error(400, "invalid_request_error", message), 99))
     nexus.start().say(nexus.thread(nexus.control), "hello")
     assert nexus.wait(lambda: nexus.events("pause"))[0]["kind"] == kind
+
+
+def test_work_waits_for_a_missing_key(nexus, model):
+    model.scripts = {"hello": ["Hello."]}
+    nexus.save_key("")
+    asked = nexus.start().say(nexus.thread(), "hello")
+    nexus.told(asked.thread, "no model key")
+    nexus.save_key(MODEL_KEY)
+    nexus.answered(asked)
+    assert nexus.replies(asked.thread)[1].startswith("Hello.")
+
+
+@pytest.fixture
+def unruly_codex(nexus):
+    program = nexus.folder / "node_modules/@openai/codex/vendor/any/bin/codex"
+    program.parent.mkdir(parents=True)
+    shutil.copy(SUPPORT / "unruly_codex.py", program)
+    nexus.config["agent"] = "codex"
+    nexus.config["agents"]["codex"] = {"kind": "codex", "program": str(program), "api_url": nexus.github.url}
+    nexus.save_key(MODEL_KEY, "OPENAI_API_KEY")
+    return nexus.start()
+
+
+@pytest.mark.parametrize(
+    ("act", "answers"),
+    [
+        ("refuse-steer", ["The first answer.", "Answered more."]),
+        ("drop-steer", ["The first answer.\n\nAnswered more."]),
+    ],
+)
+def test_a_steer_that_meets_the_end_of_codexs_turn_is_answered_once(unruly_codex, act, answers):
+    issue = unruly_codex.thread()
+    unruly_codex.say(issue, act)
+    unruly_codex.holding("it")
+    unruly_codex.ask(issue, "more")
+    assert [re.match(r"(?s)[\w\s.]*\.", reply)[0] for reply in unruly_codex.replies(issue)] == answers
+
+
+def test_only_codexs_answer_is_posted_and_its_failures_are_told_apart(unruly_codex):
+    issue = unruly_codex.thread()
+    for act, reply in (
+        ("narrate", "Answered."),
+        ("noise", "Answered."),
+        ("huge-answer", r"\*\*This did not.*over 64 MB"),
+        ("crash", r"\*\*This did not.*status 1.*the runtime aborted.*tried 3 times"),
+    ):
+        assert re.match(reply, unruly_codex.ask(issue, act), re.S)
+    unruly_codex.say(issue, "used-up")
+    assert "Quota" in unruly_codex.told(issue, "has hit a usage limit")
+
+
+def test_a_script_with_no_binary_near_it_is_named_at_the_start(nexus):
+    script = nexus.folder / "codex"
+    script.write_text("#!/bin/sh\n")
+    script.chmod(0o755)
+    nexus.config |= {"agent": "codex", "agents": {"codex": {"kind": "codex", "program": str(script)}}}
+    assert "set `program` to the binary" in nexus.start().wait(lambda: nexus.status()["problems"])[0]

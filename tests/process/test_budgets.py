@@ -1,13 +1,17 @@
 """The ledger, with the real Claude Code CLI."""
 
 import json
+import re
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from nexus.policy import prices
 from nexus.sim.model import Model
+from support.drivers import BINARIES
 from support.harness import HOLD, MODEL_KEY, Gate, bash, installed
 
 THREE_DOLLARS = {"input_tokens": 0, "output_tokens": 150_000}  # at the default model's price
@@ -70,7 +74,8 @@ def test_turns_reserve_the_days_budget_and_go_on_by_themselves_the_next_day(nexu
 
     nexus.say(second.thread, "/budget 1")
     nexus.answered(second)
-    assert (len(model.calls), nexus.waits_for()) == (2, {"nexus-home-3": "the daily budget"})
+    waiting = f"nexus-home-{third.thread.number}"
+    assert (len(model.calls), nexus.waits_for()) == (2, {waiting: "the daily budget"})
     nexus.world.clock_offset += 86_400
     nexus.answered(third)
     assert nexus.status()["today"] == {"usd": 3, "tokens": 0}
@@ -159,3 +164,22 @@ def test_the_price_list_agrees_with_claude_codes_own_sums(tmp_path):
         theirs = list(pool.map(lambda case: reported(*case), cases))
     ours = [prices.microdollars(usage, prices.price(name)) / 10**6 for name, usage in cases]
     assert ours == pytest.approx(theirs, abs=2e-6)
+
+
+@pytest.mark.long
+def test_the_prices_of_openais_models_agree_with_opencodes_list(tmp_path):
+    (binary,) = Path(installed("NEXUS_TEST_OPENCODE")).parent.parent.rglob(BINARIES["acp"])
+    offline = [shutil.which("bwrap"), "--unshare-net", "--dev-bind", "/", "/"]
+    env = {"HOME": str(tmp_path), "OPENAI_API_KEY": MODEL_KEY, "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    with (tmp_path / "list").open("w") as output:  # it exits before a pipe has drained
+        argv = [*offline, binary, "models", "openai", "--verbose"]
+        subprocess.run(argv, env=env, cwd=tmp_path, stdout=output, check=True)
+    _, *entries = re.split(r"(?m)^openai/.*\n", (tmp_path / "list").read_text())
+    costs = {model["id"]: model["cost"] for model in map(json.loads, entries)}
+    for name in prices.OPENAI_PRICES:
+        for size in (1000, 200_000):
+            tiers = [tier for tier in costs[name].get("tiers", []) if 2 * size > tier["tier"]["size"]]
+            cost = [costs[name], *tiers][-1]
+            theirs = size * (cost["input"] + cost["cache"]["read"]) + 700 * cost["output"]
+            ours = prices.microdollars(prices.Usage(size, 700, size), prices.price(f"{name}-2026-01-31"))
+            assert ours == pytest.approx(theirs, abs=1), name

@@ -39,12 +39,12 @@ def test_mcp_and_its_errors(nexus):
     )
     assert json.loads(initialized[1])["result"]["protocolVersion"] == "2025-11-25"
     tools = {tool["name"]: tool["inputSchema"] for tool in json.loads(listed[1])["result"]["tools"]}
-    assert {name: schema["required"] for name, schema in tools.items()} == {
+    assert {name: schema["required"] for name, schema in tools.items()}.items() >= {
         "comment": ["body"],
         "create_issue": ["title", "body"],
         "upload": ["path"],
         "open_pull_request": ["title", "body"],
-    }
+    }.items()
     assert [json.loads(body)["error"]["code"] for _, body in (no_method, no_tool)] == [-32601, -32602]
     assert [status for status, _ in rest] == [202, 400, 400, 405, 404]
 

@@ -40,10 +40,24 @@ def test_the_example_shows_the_defaults(read):
     assert read(example).config == read(least).config
 
 
+def test_an_agents_program_and_address_follow_its_kind(read):
+    entries = (
+        "agents:\n  a: {kind: acp, profile: OpenCode, model: gpt-5.5, provider: openai}\n"
+        "  b: {kind: codex, api_url: 'https://example.org/openai/v1/responses'}\n"
+    )
+    agents = read(f"{CLEAN}agent: codex\n{entries}").config.agents
+    assert {name: (agent.program, agent.provider, agent.api_url) for name, agent in agents.items()} == {
+        "claude": ("claude", "anthropic", "https://api.anthropic.com"),
+        "codex": ("codex", "openai", "https://api.openai.com"),
+        "a": ("opencode", "openai", "https://api.openai.com"),
+        "b": ("codex", "openai", "https://example.org/openai"),
+    }
+
+
 def test_the_reference_names_every_key():
     reference = (ROOT / "docs" / "config.md").read_text()
     for section in (Config, GitHubConfig, AgentConfig, SandboxConfig, ProjectConfig, Limits):
-        for key in (*section.__struct_fields__, *section.refused.keys() - {"model", "api_key"}):
+        for key in (*section.__struct_fields__, *section.refused.keys() - {"api_key"}):
             assert re.search(rf"`(\w+\.)*{key}[`.]", reference), key
 
 
@@ -166,7 +180,13 @@ def test_a_login_that_looks_like_something_else_stays_as_typed(read, login):
         (CLEAN + "agents:\n  mine: {kind: command, argv: [python3 a.py]}\n", 7, "needs a comma"),
         (CLEAN + "agents:\n  claude: {kind: claude, args: [--model opus]}\n", 7, "needs a comma"),
         (CLEAN + "agents:\n  claude: {kind: claude, args: [--model=]}\n", 7, "needs a value"),
-        (CLEAN + "agents:\n  claude: {kind: claude, model: opus}\n", 7, "args: [--model, NAME]"),
+        (CLEAN + "agents:\n  a: {kind: claude, model: --bare}\n", 7, "as its API spells it"),
+        (CLEAN + "agents:\n  a: {kind: acp, argv: [gemini, --acp]}\n", 7, "has a tested profile: opencode"),
+        (CLEAN + "agents:\n  a: {kind: acp, profile: gemini}\n", 7, "hooks and plugins in a checkout"),
+        (CLEAN + "agents:\n  a: {kind: acp, profile: opencode}\n", 7, "`agents.a.model` is missing"),
+        (CLEAN + "agents:\n  a: {kind: acp, profile: opencode, model: openai/o3}\n", 7, "`provider: openai`"),
+        (CLEAN + "agents:\n  a: {kind: codex, args: [--model, x]}\n", 7, "is not for kind `codex`"),
+        (CLEAN + "agents:\n  a: {kind: claude, provider: openai}\n", 7, "is not for kind `claude`"),
         ("[" * 100_000, 1, "nested too deeply"),
     ],
     ids=lambda value: str(value)[-30:],

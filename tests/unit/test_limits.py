@@ -9,13 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nexus import disk
+from nexus.agents import setbacks
 from nexus.agents.claude_failure import reset_time
 from nexus.policy import budget, pacing, prices
 from nexus.policy.budget import Caps, Day, Purse
 from nexus.policy.pauses import after_failure
 from nexus.policy.prices import Usage
 from nexus.policy.redaction import SHAPES
-from nexus.sandbox.usage import Tally
+from nexus.sandbox.relay import Setback
+from nexus.sandbox.usage import MessagesTally, ResponsesTally
 
 amounts = st.integers(0, 100 * budget.MICRO)
 
@@ -88,12 +90,62 @@ def stream(*events):
     ids=["whole", "cut off", "not streamed", "unstated", "refused"],
 )
 def test_usage_is_read_from_the_response_or_else_guessed(chunk, status, kind, body, usage):
-    tally = Tally(b'{"model": "m"}')
+    tally = MessagesTally(b'{"model": "m"}')
     tally.begin(status, kind)
     for start in range(0, len(body), chunk):
         tally.feed(body[start : start + chunk])
     tally.end()
     assert tally.usage == usage
+
+
+BEGUN = b'data: {"type": "response.created", "response": {"status": "in_progress", "usage": null}}\n\n'
+RESPONSE = (
+    b'{"model": "m-1", "status": "incomplete", "service_tier": "priority", "usage": {"input_tokens": 100, '
+    b'"input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30}, "output_tokens": 7}}'
+)
+STATED = prices.Usage(10, 7, 60, 30, fast=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "usage"),
+    [
+        ("text/event-stream", BEGUN + b'data: {"response": ' + RESPONSE + b"}\n\n", STATED),
+        ("application/json", RESPONSE, STATED),
+        ("text/event-stream", BEGUN, prices.Usage(3, 4000)),
+    ],
+    ids=["whole", "not streamed", "cut off"],
+)
+def test_openais_usage_is_read_or_else_guessed(kind, body, usage):
+    tally = ResponsesTally(b'{"model": "m"}')
+    tally.begin(200, kind)
+    tally.feed(body)
+    tally.end()
+    assert tally.usage == usage
+
+
+@pytest.mark.parametrize(
+    ("setback", "failing_for", "verdict"),
+    [
+        (Setback(429, b"{}", "2"), 0, ("limit", 1002, False)),
+        (Setback(429, b"{}", "2"), 200, ("limit", 1002, True)),
+        (Setback(429, b"{}", "600"), 0, ("limit", 1600, True)),
+        (Setback(429, b"\xff", "soon"), 0, ("limit", None, False)),
+        (
+            Setback(429, b'{"error": {"type": "usage_limit_reached", "resets_at": 1005}}'),
+            0,
+            ("limit", 1005, True),
+        ),
+        (Setback(429, b'{"error": {"code": "insufficient_quota"}}'), 0, ("login", None, True)),
+        (Setback(400, b'{"error": {"message": "Your credit balance is too low"}}'), 0, ("login", None, True)),
+        (Setback(400, b'{"error": {"message": "Too long"}}'), 200, ("TurnFailed", None, False)),
+        (Setback(529, b"<html>"), 0, ("TurnBroke", None, False)),
+        (Setback(502, b""), 200, ("TurnBroke", None, True)),
+    ],
+)
+def test_what_a_refused_model_call_means(setback, failing_for, verdict):
+    failure, is_final = setbacks.judge(setback, since=1000 - failing_for, now=1000)
+    kind = getattr(failure, "kind", type(failure).__name__)
+    assert (kind, getattr(failure, "resets_at", None), is_final) == verdict
 
 
 @pytest.mark.parametrize(

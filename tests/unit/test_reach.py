@@ -4,7 +4,7 @@ import pytest
 
 from nexus.policy import commands, hosts
 from nexus.policy.hosts import Place
-from nexus.policy.inference import reaches_out
+from nexus.policy.inference import messages_reach_out, responses_reach_out
 from nexus.policy.pacing import Allowance
 
 
@@ -112,7 +112,7 @@ URL_IMAGE = {"type": "image", "source": {"type": "url", "url": "https://elsewher
     ],
 )
 def test_a_call_that_would_reach_out(call):
-    assert reaches_out(call)
+    assert messages_reach_out(call)
 
 
 def test_a_call_that_only_speaks_of_it():
@@ -122,11 +122,52 @@ def test_a_call_that_only_speaks_of_it():
     ]
     inline = {"type": "image", "source": {"type": "base64", "data": ""}}
     assert (
-        reaches_out(
+        messages_reach_out(
             {"tools": tools, "mcp_servers": [], **said(inline, {"type": "tool_use", "input": URL_IMAGE})}
         )
         is None
     )
+
+
+SEARCH = {"type": "web_search"}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *({"tools": [{"type": kind}]} for kind in ("web_search_preview", "mcp", "code_interpreter", "shell")),
+        {"tools": [{"type": "file_search"}]},
+        {"tools": [{"type": "namespace", "tools": [{"type": "image_generation"}]}]},
+        {"input": [{"type": "additional_tools", "tools": [{"type": "new_kind"}]}]},
+        {"tool_choice": SEARCH},
+        *(
+            {"input": [{"role": "user", "content": [{"type": "input_file", key: value}]}]}
+            for key, value in (
+                ("file_url", "https://example.org/a"),
+                ("image_url", "https://example.org/a"),
+                ("image_url", {"url": "https://example.org/a"}),
+                ("file_id", "file-1"),
+            )
+        ),
+        {"prompt": {"id": "stored"}},
+        {"previous_response_id": "another"},
+        {"conversation": "another"},
+        {"background": True},
+    ],
+    ids=str,
+)
+def test_a_call_to_openai_that_reaches_out(call):
+    assert responses_reach_out(call)
+
+
+def test_a_call_to_openai_that_only_speaks_of_it():
+    fetch = {"type": "function", "name": "fetch", "parameters": {"properties": {"url": {}, "tools": SEARCH}}}
+    content = [
+        {"type": "input_image", "image_url": "data:image/png;base64,AA=="},
+        {"type": "input_text", "text": "https://example.org"},
+    ]
+    call = {"tools": [{"type": "namespace", "tools": [fetch]}], "input": [{"content": content}]}
+    assert responses_reach_out(call | {"background": False, "previous_response_id": None}) is None
 
 
 def test_an_allowance_runs_out_and_fills_again():

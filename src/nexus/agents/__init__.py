@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from nexus.agents import claude, claude_key
+from nexus.agents import model_key
+from nexus.agents.acp import Acp
 from nexus.agents.claude import Claude
+from nexus.agents.codex import Codex
 from nexus.agents.command import Command
 from nexus.agents.protocol import AccountUnusable, Driver, Host, Login
+from nexus.agents.resident import Resident
 from nexus.config import AgentConfig
 
-DRIVERS: Mapping[str, Callable[[Host], Driver]] = {"claude": Claude, "command": Command}
+_RESIDENTS: Mapping[str, type[Resident[Any]]] = {"claude": Claude, "codex": Codex, "acp": Acp}
+DRIVERS: Mapping[str, Callable[[Host], Driver]] = {**_RESIDENTS, "command": Command}
 
 
 def check(agent: AgentConfig, secrets_folder: Path) -> None:
     """Blocks. Raises `TurnFailed` with what would fail its first turn."""
-    if agent.kind == "claude":
-        claude.requirements(agent, secrets_folder)
+    if agent.kind in _RESIDENTS:
+        _RESIDENTS[agent.kind].requirements(agent, secrets_folder)
 
 
 def login(agent: AgentConfig, secrets_folder: Path) -> Login | None:
     """As it is at this moment. None for an agent that reaches no model through the gateway."""
-    if agent.kind == "command":
+    if agent.kind not in _RESIDENTS:
         return None
     try:
-        return claude_key.find(secrets_folder).login
+        return model_key.find(agent, secrets_folder).login
     except AccountUnusable:
         return Login()

@@ -42,8 +42,6 @@ def is_only_a_limit(answer: str) -> bool:
 
 def classify(failure: TurnFailed, stderr: str, signs: Signs, now: float) -> TurnFailed:
     cause = f"{failure}\n{stderr}".strip()
-    if isinstance(failure, AccountUnusable):
-        return failure
     if signs.error in ("authentication_failed", "billing_error") or signs.status == 401:
         return AccountUnusable("login", cause)
     if signs.rejected or signs.error == "rate_limit" or signs.status == 429 or _LIMIT.search(cause):

@@ -1,15 +1,14 @@
 """Claude Code's stream-json: one JSON object a line, in both directions."""
 
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-from anyio.abc import ByteReceiveStream
 from msgspec import Struct
 
-MAX_LINE_BYTES = 64 * 2**20
-_IS_RESULT = re.compile(rb'"type" ?: ?"result"')
+from nexus.agents.lines import as_text, encode
+
+IS_RESULT = re.compile(rb'"type" ?: ?"result"')
 
 
 class _Block(Struct):
@@ -68,48 +67,12 @@ class Line(Struct):
             if block.type == "text" and self.type == "assistant":
                 yield "agent", block.text
             elif block.type == "tool_use":
-                yield "tool", f"{block.name} {_as_text(block.input)}"
+                yield "tool", f"{block.name} {as_text(block.input)}"
             elif block.type == "tool_result":
-                yield "result", _as_text(block.content)
+                yield "result", as_text(block.content)
 
 
 def user_message(uuid: str, text: str) -> bytes:
     # Without `client_composed`, `@/path` in the text would inline a file and `/clear` would run.
     message = {"role": "user", "content": text}
-    return (
-        msgspec.json.encode({"type": "user", "uuid": uuid, "client_composed": True, "message": message})
-        + b"\n"
-    )
-
-
-async def lines(output: ByteReceiveStream) -> AsyncGenerator[Line, None]:
-    """Lines that cannot be read are passed over, except that such a result is a failed one."""
-    raw, is_too_long, is_result = bytearray(), False, False
-    async for chunk in output:
-        for part in chunk.splitlines(keepends=True):
-            raw += part
-            ends = part.endswith(b"\n")
-            if len(raw) > MAX_LINE_BYTES or (ends and is_too_long):
-                is_too_long, is_result = True, is_result or bool(_IS_RESULT.search(raw))
-                del raw[:-100]  # what is kept may be the start of its type
-            if ends:
-                if is_result:
-                    yield _unread(f"it is over {MAX_LINE_BYTES // 2**20} MB")
-                elif not is_too_long and (line := _parse(raw)):
-                    yield line
-                raw, is_too_long, is_result = bytearray(), False, False
-
-
-def _parse(raw: bytearray) -> Line | None:
-    try:
-        return msgspec.json.decode(raw, type=Line)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        return _unread(str(error)) if _IS_RESULT.search(raw) else None
-
-
-def _unread(why: str) -> Line:
-    return Line("result", is_error=True, result=f"Claude Code's result cannot be read: {why}")
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return encode({"type": "user", "uuid": uuid, "client_composed": True, "message": message})

@@ -19,9 +19,9 @@ class Command:
     async def turn(self, prompt: str, conversation: str | None, steering: Steering) -> str:
         host = self._host
         env, named_files = await host.environment(), await anyio.to_thread.run_sync(self._named_files)
-        program = Program(
-            host.config.argv, env | ({"NEXUS_MODEL": host.model} if host.model else {}), named_files
-        )
+        if model := host.model or host.config.model:
+            env = env | {"NEXUS_MODEL": model}
+        program = Program(host.config.argv, env, named_files)
         async with host.sandbox.launch(program, host.gateway) as child:
             finished = await child.communicate(prompt.encode())
         if finished.stderr:

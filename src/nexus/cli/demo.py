@@ -13,9 +13,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkstemp
 
 from nexus import paths
-from nexus.agents import claude_key
+from nexus.agents import model_key
 from nexus.cli.demo_show import Show, narrate
-from nexus.config import read_secret
+from nexus.config import AgentConfig, read_secret
 from nexus.paths import Exit, Fatal
 from nexus.sim import scripted_agent
 from nexus.sim.rig import Rig, RigError
@@ -78,8 +78,9 @@ def _copy(rig: Rig, source: Path) -> Repo:
 
 
 def _use_claude(rig: Rig) -> None:
+    names = model_key.names(AgentConfig(kind="claude"))
     try:
-        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in claude_key.NAMES}
+        keys = {name: read_secret(name, paths.config_file().parent / "secrets") for name in names}
     except ValueError as error:
         raise Fatal(str(error), Exit.BAD_CONFIG) from None
     if not any(keys.values()):

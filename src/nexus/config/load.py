@@ -8,13 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nexus.config.reader import Reader, suggestion
-from nexus.config.schema import AgentConfig, Config, ProjectConfig, repo_name
+from nexus.config.schema import WHY_A_PROFILE, AgentConfig, Config, ProjectConfig, repo_name
 from nexus.config.secrets import agent_secret, parse_key
 from nexus.config.syntax import Mistake
 from nexus.paths import Exit, Fatal, absolute
 
 MAX_FILE_BYTES = 256 * 1024
-_OTHER_KINDS_KEYS = {"claude": ("argv",), "command": ("program", "api_url", "args", "provider_tools")}
+_WITH_A_MODEL = ("claude", "codex", "acp")
+_KINDS_BY_KEY = {
+    **dict.fromkeys(("program", "api_url", "provider_tools"), _WITH_A_MODEL),
+    **dict.fromkeys(("profile", "provider"), ("acp",)),
+    "args": ("claude",),
+    "argv": ("command",),
+}
+_API_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 
 
 class Setup(Struct, frozen=True):
@@ -65,16 +72,10 @@ def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
     def locate_program(word: str) -> str:
         return str(locate(word)) if word.startswith(("~/", "./", "../")) else word
 
-    agents = {"claude": AgentConfig(kind="claude")}
+    agents = {"claude": AgentConfig(kind="claude"), "codex": AgentConfig(kind="codex")}
     for name, agent in config.agents.items():
         where = f"agents.{name}"
-        for key in _OTHER_KINDS_KEYS[agent.kind]:
-            if f"{where}.{key}" in lines:
-                raise Mistake(
-                    lines[f"{where}.{key}"], f"`{where}.{key}` is not for kind `{agent.kind}`; remove it"
-                )
-        if agent.kind == "command" and not agent.argv:
-            raise Mistake(lines[where], f"`{where}.argv` is missing; add `argv: [PROGRAM, ARGUMENT]`")
+        _check_keys(agent, where, lines)
         for index, secret in enumerate(agent.secrets):
             try:
                 agent_secret(secret, file.parent / "secrets")
@@ -82,6 +83,7 @@ def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
                 raise Mistake(lines[f"{where}.secrets.{index}"], f"`{where}.secrets`: {error}") from None
         argv = tuple(locate_program(word) for word in agent.argv)
         agents[name] = replace(agent, program=locate_program(agent.program), argv=argv)
+    agents = {name: _with_defaults(agent) for name, agent in agents.items()}
     if config.agent not in agents:
         raise Mistake(lines["agent"], f"there is no agent `{config.agent}`{suggestion(config.agent, agents)}")
 
@@ -108,6 +110,28 @@ def _check(config: Config, file: Path, lines: dict[str, int]) -> Setup:
         raise Mistake(line, f"`github.bot_pem_path`: {key_file} {error}") from None
     config = replace(config, agents=agents, projects=_projects(config, lines))
     return Setup(config, file, key_file, private_key, read_paths, lines)
+
+
+def _check_keys(agent: AgentConfig, where: str, lines: dict[str, int]) -> None:
+    if agent.kind == "acp" and not agent.profile:
+        raise Mistake(lines[where], f"`{where}.profile` is missing: {WHY_A_PROFILE}")
+    for key, kinds in _KINDS_BY_KEY.items():
+        if agent.kind not in kinds and (line := lines.get(f"{where}.{key}")):
+            raise Mistake(line, f"`{where}.{key}` is not for kind `{agent.kind}`; remove it")
+    if agent.kind == "command" and not agent.argv:
+        raise Mistake(lines[where], f"`{where}.argv` is missing; add `argv: [PROGRAM, ARGUMENT]`")
+    if agent.kind == "acp" and not agent.model:
+        raise Mistake(lines[where], f"`{where}.model` is missing; add `model:` with one of its `provider`'s")
+    provider, _, model = (agent.model or "").partition("/")  # as opencode's users write it
+    if agent.kind == "acp" and model and provider in _API_URLS and not agent.api_url:
+        fix = f"write `provider: {provider}` and `model: {model}`"
+        raise Mistake(lines[f"{where}.model"], f"`{where}.model` names its provider; {fix}")
+
+
+def _with_defaults(agent: AgentConfig) -> AgentConfig:
+    provider = "openai" if agent.kind == "codex" else agent.provider
+    program, api_url = agent.program or agent.profile or agent.kind, agent.api_url or _API_URLS[provider]
+    return replace(agent, provider=provider, program=program, api_url=api_url)
 
 
 def _projects(config: Config, lines: dict[str, int]) -> dict[str, ProjectConfig]:

@@ -19,6 +19,11 @@ _PASTED_ADDRESS = re.compile(r"^(?:https?://[^/]+/|github\.com/|git@[^:]+:)")
 
 # Flags that cannot widen what Claude Code loads or may do.
 CLAUDE_FLAGS = ("--model", "--fallback-model", "--effort", "--max-turns", "--max-budget-usd", "--autocompact")
+ACP_PROFILES = ("opencode",)
+WHY_A_PROFILE = (
+    "ACP has no way to keep an agent from running the hooks and plugins in a checkout, so nexus "
+    f"runs only those for which it has a tested profile: {', '.join(ACP_PROFILES)}"
+)
 _SANDBOX_VARIABLES = re.compile(r"PATH|HOME|LANG|(NEXUS|LD|GIT|ANTHROPIC|CLAUDE)_.*|(?i:.*_proxy)")
 _BYPASS = re.compile("dangerously-skip-permissions|bypassPermissions", re.I)
 
@@ -161,7 +166,19 @@ def _argv(argv: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _model_api_url(value: str) -> str:
-    return _api_url(value).removesuffix("/messages").removesuffix("/v1")  # Claude Code adds these
+    return re.sub(r"(?<!/)(/v1)?(/messages|/responses)?$", "", _api_url(value))  # the agent adds these
+
+
+def _model_name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w.:/@\[\]-]{0,199}", value, re.A):
+        raise ValueError("should be the model's name as its API spells it, such as claude-opus-5 or gpt-5.5")
+    return value
+
+
+def _profile(value: str) -> str:
+    if value.lower() not in ACP_PROFILES:
+        raise ValueError(f"cannot be `{value[:80]}`: {WHY_A_PROFILE}")
+    return value.lower()
 
 
 # Refused rather than ignored: nobody should rely on a limit or a gate that is not there.
@@ -194,13 +211,15 @@ class GitHubConfig(Section, frozen=True):
 
 class AgentConfig(Section, frozen=True):
     refused: ClassVar = {
-        "model": "is not a key; write `args: [--model, NAME]`",
-        "api_key": "is not a key; save it as secrets/ANTHROPIC_API_KEY beside this file",
+        "api_key": "is not a key; save it as secrets/ANTHROPIC_API_KEY or OPENAI_API_KEY beside this file",
     }
 
-    kind: Literal["claude", "command"]
-    program: Word = "claude"
-    api_url: Annotated[str, _model_api_url] = "https://api.anthropic.com"
+    kind: Literal["claude", "codex", "acp", "command"]
+    profile: Annotated[str, _profile] = ""
+    provider: Literal["anthropic", "openai"] = "anthropic"
+    model: Annotated[str, _model_name] | None = None
+    program: Word = ""  # loading fills in this and the next, by kind
+    api_url: Annotated[str, _model_api_url] = ""
     args: Annotated[tuple[Word, ...], _claude_args] = ()
     argv: Annotated[tuple[Word, ...], _argv] = ()
     secrets: tuple[Annotated[str, _secret_name], ...] = ()

@@ -1,4 +1,4 @@
-"""What a call to one of Anthropic's models costs. A test holds this table to Claude Code's own sums."""
+"""What a model call costs. Tests hold these tables to Claude Code's own sums and to opencode's list."""
 
 import math
 import re
@@ -7,7 +7,6 @@ from msgspec import Struct
 
 _WEB_SEARCH_MICRODOLLARS = 10_000
 _CACHE_WRITE, _HOUR_CACHE_WRITE = 1.25, 2  # times the price of input
-_LONG_PROMPT_TOKENS = 100_000
 
 
 class Usage(Struct, frozen=True):
@@ -33,6 +32,12 @@ class Price(Struct, frozen=True):
     cache_read: float
     fast: float = 1
     long: float = 1
+    long_output: float | None = None  # where it differs from `long`
+    long_from: int = 100_000  # tokens
+
+
+def _tiered(input: float, output: float, cache_read: float, fast: float) -> Price:
+    return Price(input, output, cache_read, fast, long=2, long_output=1.5, long_from=272_000)
 
 
 PRICES = {
@@ -57,7 +62,27 @@ PRICES = {
     "claude-haiku-4-5": Price(1, 5, 0.1),
     "claude-haiku-5-5": Price(0.1, 0.5, 0.01, long=5),
 }
-# A model that is not listed counts as the dearest recent one of its family.
+OPENAI_PRICES = {
+    "gpt-5": Price(1.25, 10, 0.125, fast=2),
+    "gpt-5-mini": Price(0.25, 2, 0.025, fast=1.8),
+    "gpt-5.1": Price(1.25, 10, 0.125, fast=2),
+    "gpt-5.2": Price(1.75, 14, 0.175, fast=2),
+    "gpt-5.3-codex": Price(1.75, 14, 0.175, fast=2),
+    "gpt-5.4": _tiered(2.5, 15, 0.25, fast=2),
+    "gpt-5.4-mini": Price(0.75, 4.5, 0.075, fast=2),
+    "gpt-5.5": _tiered(5, 30, 0.5, fast=2.5),
+    "gpt-5.6": _tiered(4, 20, 0.4, fast=2),
+    "gpt-5.6-luna": _tiered(0.2, 1.2, 0.02, fast=2),
+    "gpt-5.6-sol": _tiered(4, 20, 0.4, fast=2),
+    "gpt-5.6-terra": _tiered(2, 12, 0.2, fast=2),
+    # Where a model has two fast tiers, both count as the dearer.
+    "gpt-6-astra": _tiered(10, 50, 1, fast=6),
+    "gpt-6-luna": _tiered(0.1, 0.5, 0.01, fast=2),
+    "gpt-6-sol": _tiered(2, 10, 0.2, fast=2),
+    "gpt-6.1-sol": _tiered(2, 10, 0.1, fast=6),
+    "gpt-6.1-terra": _tiered(1, 5, 0.05, fast=2),
+}
+# A model of Anthropic's that is not listed counts as the dearest recent one of its family.
 _FAMILIES = {
     "haiku": "claude-haiku-4-5",
     "sonnet": "claude-sonnet-4-6",
@@ -69,14 +94,15 @@ _FAMILIES = {
 def price(model: str) -> Price | None:
     found = re.search(r"claude-[a-z0-9-]*?(?=-\d{8}|[^a-z0-9-]|$)", model)
     if found is None:
-        return None
+        return OPENAI_PRICES.get(re.sub(r"-\d{4}-\d\d-\d\d$", "", model))
     return PRICES.get(found[0]) or next(PRICES[like] for word, like in _FAMILIES.items() if word in found[0])
 
 
 def microdollars(usage: Usage, price: Price) -> int:
     hour = min(usage.hour_cache_write, usage.cache_write)
     as_input = usage.input + (usage.cache_write - hour) * _CACHE_WRITE + hour * _HOUR_CACHE_WRITE
-    cost = as_input * price.input + usage.output * price.output + usage.cache_read * price.cache_read
-    is_long = usage.input + usage.cache_write + usage.cache_read > _LONG_PROMPT_TOKENS
-    cost *= (price.fast if usage.fast else 1) * (price.long if is_long else 1)
+    prompt, output = as_input * price.input + usage.cache_read * price.cache_read, usage.output * price.output
+    if usage.input + usage.cache_write + usage.cache_read > price.long_from:
+        prompt, output = prompt * price.long, output * (price.long_output or price.long)
+    cost = (prompt + output) * (price.fast if usage.fast else 1)
     return math.ceil(cost) + usage.web_searches * _WEB_SEARCH_MICRODOLLARS

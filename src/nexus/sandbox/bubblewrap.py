@@ -27,6 +27,8 @@ MIRROR = "/nexus/mirror.git"
 PROGRAMS = "/nexus/bin"
 ATTACHMENTS = "/nexus/attachments"
 SKILLS = "/nexus/skills"
+SETTINGS = "/nexus/settings"
+SCRATCH = "/nexus/scratch"
 GATEWAY_PORT = 17170  # on the sandbox's own loopback, so every worker can have the same one
 GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
 
@@ -63,6 +65,9 @@ class Program(Struct, frozen=True):
     read_paths: Sequence[Path] = ()
     # Shown alone under PROGRAMS: an agent is often installed beside its hidden login.
     executables: Mapping[str, Path] = {}
+    # Files by name, shown read-only under SETTINGS. With them comes SCRATCH, which is empty at each
+    # launch: an agent that keeps its own folder there finds nothing that the worker has left for it.
+    settings: Mapping[str, str] = {}
 
 
 class Sandbox:
@@ -74,6 +79,7 @@ class Sandbox:
         self.attachments = folder / "attachments"  # the daemon writes here, and the worker only reads
         self.skills = folder / "skills"  # likewise
         self._home = folder / "home"
+        self._settings = folder / "settings"
         self._mirror = mirror
         self._env = env
 
@@ -118,7 +124,7 @@ class Sandbox:
             *program.read_paths,
         ]
         argv, memory = [bwrap, *_ISOLATION], _memory_cap(self._view)
-        for in_memory in ("/tmp", "/dev/shm"):
+        for in_memory in ("/tmp", "/dev/shm", *([SCRATCH] if program.settings else [])):
             argv += [*(("--size", str(memory)) if memory else ()), "--tmpfs", in_memory]
         argv += mounts.read_only(granted, mounts.hidden_paths(self._view.secrets))
         for folder, place in ((self.workspace, WORKSPACE), (self._home, HOME)):
@@ -132,6 +138,11 @@ class Sandbox:
             argv += ["--ro-bind", str(self._mirror), MIRROR]
         for name, path in program.executables.items():
             argv += ["--ro-bind", str(path), f"{PROGRAMS}/{name}"]
+        for name, text in program.settings.items():
+            file = self._settings / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, "utf-8")
+            argv += ["--ro-bind", str(file), f"{SETTINGS}/{name}"]
         argv += ["--chdir", WORKSPACE, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
         argv += _capped({"data": memory, "nproc": self._view.processes})
 

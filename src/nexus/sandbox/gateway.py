@@ -14,7 +14,7 @@ from nexus.policy.pacing import Allowance
 from nexus.sandbox.bubblewrap import GATEWAY, GATEWAY_PORT
 from nexus.sandbox.mcp import Record, Tool, serve_mcp
 from nexus.sandbox.proxy import Proxy, destination
-from nexus.sandbox.relay import TARGETS, Hold, Upstream, refuse, relay
+from nexus.sandbox.relay import Hold, Upstream, refuse, relay
 
 _ITSELF = Place("127.0.0.1", GATEWAY_PORT)
 _OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -59,7 +59,7 @@ class Gateway(Struct, frozen=True):
         _spend(self.calls)
         if request.path == "/mcp":
             await serve_mcp(self.tools, self.record_refusal, request, exchange)
-        elif self.model is None or request.method != "POST" or request.target not in TARGETS:
+        elif self.model is None or request.method != "POST" or request.target not in self.model.api.targets:
             raise Refusal(404, "the gateway serves only its tools, model calls and allowed hosts")
         else:
             self._need_turn()

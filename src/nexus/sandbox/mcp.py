@@ -10,8 +10,8 @@ from msgspec import Struct
 from nexus.net.server import Exchange, Request
 
 _PROTOCOLS = ("2025-06-18", "2025-11-25", "2025-03-26")
-_SERVER = {"name": "nexus", "version": version("nexus-supervisor")}
-_PARSE_ERROR, _UNKNOWN_METHOD, _INVALID_PARAMS = -32700, -32601, -32602
+NEXUS = {"name": "nexus", "version": version("nexus-supervisor")}
+_PARSE_ERROR, UNKNOWN_METHOD, _INVALID_PARAMS = -32700, -32601, -32602
 
 
 class ToolResult(Struct, frozen=True):
@@ -71,7 +71,7 @@ async def _result(
         case "initialize":
             asked = params.get("protocolVersion")
             protocol = asked if asked in _PROTOCOLS else _PROTOCOLS[0]
-            return {"protocolVersion": protocol, "capabilities": {"tools": {}}, "serverInfo": _SERVER}
+            return {"protocolVersion": protocol, "capabilities": {"tools": {}}, "serverInfo": NEXUS}
         case "ping":
             return {}
         case "tools/list":
@@ -79,7 +79,7 @@ async def _result(
         case "tools/call":
             result = await _call(tools, record_refusal, params.get("name"), params.get("arguments") or {})
             return {"content": [{"type": "text", "text": result.text}], "isError": result.is_error}
-    raise _RpcError(_UNKNOWN_METHOD, f"unknown method {method}")
+    raise _RpcError(UNKNOWN_METHOD, f"unknown method {method}")
 
 
 def _describe(tool: Tool) -> object:

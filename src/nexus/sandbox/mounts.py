@@ -19,7 +19,10 @@ _CREDENTIALS_IN_HOME = (
     *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".cache/git/credential"),
     *(".bash_history", ".zsh_history", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv"),
 )
-_CREDENTIALS_IN_CONFIG = ("gh", "git", "hub", "gcloud", "claude", "anthropic", "systemd", "environment.d")
+_CREDENTIALS_IN_CONFIG = (
+    *("gh", "git", "hub", "gcloud", "systemd", "environment.d"),
+    *("claude", "anthropic", "opencode"),
+)
 _CREDENTIALS_BY_VARIABLE = ("GH_CONFIG_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GNUPGHOME", "SSH_AUTH_SOCK")
 # A socket accepts connections even through a read-only mount.
 _HOST_INTERNALS = (

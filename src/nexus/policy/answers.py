@@ -10,6 +10,7 @@ from nexus.policy import replies
 from nexus.policy.defusing import disowned
 from nexus.policy.markdown import sealed
 
+_SILENCE = re.compile(rf"(?m)^[*`]*{texts.SILENT}[.*` ]*$")
 _SECTION = re.compile(r"(?mi)^[#* ]*\[inline comment (\d{1,20})\][*:]*[ \t]*")
 
 
@@ -28,13 +29,14 @@ def _numbered(options: Sequence[str]) -> str:
     return "\n".join(f"{number}. {option}" for number, option in enumerate(options, 1))
 
 
-def is_silent(text: str) -> bool:
-    return text.strip(" \n.*`") in ("", texts.SILENT)
+def spoken(text: str) -> str:
+    """Less the line with which an agent says that it has nothing to add."""
+    return _SILENCE.sub("", text).strip()
 
 
 def with_summary(summary: str, text: str) -> str:
     """The agent's own last words are kept, unless they only repeat its report's summary."""
-    if is_silent(text) or text.strip() in summary:
+    if text in summary:
         return summary
     return text if summary in text else f"{sealed(summary)}\n\n{text}"
 

@@ -34,6 +34,7 @@ class Ending:
         wiring, desk, directive = self._wiring, self._desk, self._directive
         await desk.progress.end_turn()
         await desk.transcript.keep("answer", text)
+        text = answers.spoken(text)
         report = await wiring.store.run(reports.last, desk.worker)
         if report := report if report and report.directive_id == directive.id else None:
             text = answers.with_summary(report.summary, text) if outcome == "done" else text
@@ -45,9 +46,7 @@ class Ending:
         if directive.was_stopped:  # looking would run whatever the worker has set up in its clone
             self._notes.append(texts.STOPPED_LATE)
         leftovers = None if directive.was_stopped else await desk.workspace.leftovers()
-        await wiring.store.run(
-            self._finish, outcome, [] if answers.is_silent(text) else parts, report, leftovers
-        )
+        await wiring.store.run(self._finish, outcome, parts if text else [], report, leftovers)
 
     def _finish(
         self,

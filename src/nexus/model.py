@@ -120,8 +120,13 @@ class Request(Struct, frozen=True, omit_defaults=True):
     relayed: tuple[Subject, ...] = ()  # the operator's texts that it repeats, from the same repo
     addressee: str | None = None  # the worker that it names, in place of its thread's
     brief: str | None = None  # the coordinator's
+    origin: int | None = None  # the directive that the coordinator passed on
     answers: Question | None = None
     message: Message | None = None
+
+    @property
+    def notes(self) -> list[Subject]:
+        return [subject for subject in self.subjects if subject.kind is Kind.NOTE]
 
 
 class Directive(Struct, frozen=True):
@@ -137,6 +142,12 @@ class Directive(Struct, frozen=True):
     answer: str | None = None  # saved, but not yet queued as a reply
     was_stopped: bool = False
     progress: str | None = None
+    began_in: int | None = None
+
+    @property
+    def first_turn(self) -> int:
+        """A tool call that is repeated since that turn is the same call."""
+        return self.began_in or self.id
 
 
 class Worker(Struct, frozen=True):
@@ -147,6 +158,8 @@ class Worker(Struct, frozen=True):
     conversation: str | None
     repo_id: int | None  # the one that it works on; None if it has only a scratch folder
     model: str | None
+    cloned: int | None  # the repo in its workspace, which may be a former project
+    is_stopped: bool
 
 
 class Report(Struct, frozen=True):

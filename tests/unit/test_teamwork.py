@@ -60,6 +60,9 @@ def test_a_reply_picks_an_option_by_its_number_alone(reply, number):
     [
         GOOD,
         "\ufeff" + GOOD.replace("\n", "\r\n"),
+        GOOD.replace(
+            "Nothing.", "TODO comments are gone, like the TBD markers (your token is in the vault)."
+        ),
         GOOD.replace("## What Was Done", "# 2. **What was done:**"),
         GOOD.replace(
             "The tests pass.", "### Tests\nRemoved the TODO comments; `{{ name }}` is kept.\n```\nTBD\n```"

@@ -22,6 +22,7 @@ from nexus.store.workers import Tenancy
 
 _RETIRE_SECONDS = 5
 _BUSY = "it is in use"
+_SET_ASIDE = "it was set aside for a new clone"
 _TOOLS_ENV = {"PATH": "/usr/bin:/bin"}
 # These cope with any depth and with folders that the worker made read-only, and follow no link.
 _REMOVE = 'chmod -R u+rwX -- "$1"; rm -rf --one-file-system -- "$1"'
@@ -58,6 +59,11 @@ class Sweep:
                 await _run("sh", "-c", _REMOVE, "sh", str(folder / "trash"))
             if await anyio.Path(folder, "workspace").exists():
                 findings.append(await self._consider(tenancies[name], occasion, reclaim))
+            async for kept in anyio.Path(folder).glob("found-*"):
+                size = await _size(Path(kept)) if self._is_asked_for else None
+                findings.append(
+                    Finding(f"{name}/{kept.name}", tenancies[name].thread, "keep", _SET_ASIDE, size)
+                )
         return findings
 
     def _folders(self, only: str | None) -> list[tuple[str, bool]]:

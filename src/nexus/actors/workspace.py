@@ -1,6 +1,7 @@
 """A worker's sandbox, and its clone kept in step with GitHub."""
 
 import shutil
+from contextlib import suppress
 from functools import partial
 from typing import Self
 
@@ -17,7 +18,7 @@ from nexus.policy.keeping import Holdings
 from nexus.policy.replies import Leftovers
 from nexus.sandbox.bubblewrap import Sandbox, SandboxError
 from nexus.sandbox.clone import Clone
-from nexus.sandbox.git import BareRepo
+from nexus.sandbox.git import BareRepo, GitError
 from nexus.store import Transaction, outbox, pins, repos, workers
 
 _CONVENTION_FILES = ("CLAUDE.md", "AGENTS.md")
@@ -32,7 +33,7 @@ class Workspace:
         self.repo = repo
         self.branch = worker.branch if repo else None
         self.default_branch = ""
-        self.is_public = False
+        self.is_public = True  # until GitHub says otherwise
         self.pull_number: int | None = None  # if the worker began on a pull request
         self.mirror = BareRepo(wiring.state.mirror(repo.id if repo else worker.thread.repo_id))
         self.outgoing = BareRepo(wiring.state.outgoing(worker.name))
@@ -78,7 +79,7 @@ class Workspace:
                 # Only the agent can mend a clone that it broke, so the turn goes ahead.
                 notes.append(texts.CLONE_STALE.format(cause=markdown.code_span(str(error)[:300])))
         if branch != self.branch:
-            await self._wiring.store.run(workers.set_branch, self.worker.name, branch)
+            await self._wiring.store.run(workers.set_clone, self.worker.name, self.repo.id, branch)
             self.branch = branch
         await self.clone.accept()
         return notes
@@ -107,12 +108,19 @@ class Workspace:
         )
 
     async def _make_way(self) -> list[str]:
-        """Scratch files, and the clone of a former project, are kept beside the workspace."""
-        had_project = await anyio.Path(self.outgoing.path).exists()
-        kept = await self.clone.set_aside() if self.repo or had_project else None
-        if had_project:
-            await anyio.to_thread.run_sync(shutil.rmtree, self.outgoing.path)
-        return [texts.WORKSPACE_KEPT.format(folder=kept.relative_to(self._wiring.state.root))] if kept else []
+        """Scratch files, and a former project's clone that has anything of its own, are kept aside."""
+        wiring, name = self._wiring, self.worker.name
+        former = (await wiring.store.run(workers.get, name)).cloned
+        if former and await self.clone.exists():
+            old = Workspace(wiring, self.worker, await wiring.store.run(repos.get, former), self.who)
+            with suppress(SandboxError, GitError):
+                if await old.holdings() == Holdings():
+                    await old.clone.empty()
+        kept = await self.clone.set_aside() if self.repo or former else None
+        if former:
+            await anyio.to_thread.run_sync(shutil.rmtree, self.outgoing.path, True)
+            await wiring.store.run(workers.set_clone, name, None, None)
+        return [texts.WORKSPACE_KEPT.format(folder=kept.relative_to(wiring.state.root))] if kept else []
 
     async def _update_mirror(self, repo_id: int) -> Pull | None:
         """Returns the worker's thread, if that is a pull request."""

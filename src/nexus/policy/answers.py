@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from nexus import texts
-from nexus.model import Comment, Data, Kind, Question, Request
+from nexus.model import Comment, Data, Question, Request
 from nexus.policy import replies
 from nexus.policy.defusing import disowned
 from nexus.policy.markdown import sealed
@@ -42,7 +42,7 @@ def with_summary(summary: str, text: str) -> str:
 
 
 def comments(worker: str, request: Request, parts: Sequence[str], checked: Sequence[str]) -> list[Comment]:
-    threads = {each.id: each.replies_to or each.id for each in request.subjects if each.kind is Kind.NOTE}
+    threads = {each.id: each.replies_to or each.id for each in request.notes}
     has_summary = len(threads) < len(request.subjects)
     placed: list[tuple[int | None, str]] = [(None, part) for part in parts]
     if len(set(threads.values())) == 1 and not has_summary:

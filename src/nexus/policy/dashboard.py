@@ -59,7 +59,8 @@ def render(board: Board) -> str:
 def gist(board: Board) -> object:
     """What the operator should see at once. The rest changes all the time while work goes on."""
     states = [(row.worker, row.says) for row in board.in_flight]
-    return board.notices, board.waiting, states, board.finished, len(board.problems)
+    subjects = [problem.partition(":")[0] for problem in board.problems]
+    return board.notices, board.waiting, states, board.finished, subjects
 
 
 def is_in(body: str) -> bool:

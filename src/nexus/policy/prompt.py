@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from nexus import texts
-from nexus.model import Data, Directive, Kind, Request
-from nexus.policy import answers, commands
+from nexus.model import Data, Directive, Request
+from nexus.policy import answers, commands, replies
 from nexus.policy.markdown import without_invisible
 
 MAX_BLOCK_BYTES = 16_000
 MAX_DATA_BYTES = 120_000
 _MAX_SOURCE_CHARACTERS = 200
-_MAX_PROJECTS = 50
 
 
 class Setting(Struct, frozen=True):
@@ -71,8 +70,7 @@ def steering(data: Sequence[Data], directive: Directive, delimiter: str, told: S
 def _role(projects: Sequence[str] | None) -> str:
     if projects is None:
         return texts.WORKER_ROLE
-    named = [*projects[:_MAX_PROJECTS], *["…"] * (len(projects) > _MAX_PROJECTS)]
-    return texts.COORDINATOR_ROLE.format(projects=", ".join(named) or "none")
+    return texts.COORDINATOR_ROLE.format(projects=replies.listed(projects))
 
 
 def _task(
@@ -111,7 +109,7 @@ def _hints(request: Request) -> Iterator[str]:
         yield texts.ABOUT_BRIEF
     if request.answers and (number := commands.picked(request.text, len(request.answers.options))):
         yield texts.PICKED.format(number=number)
-    if any(subject.kind is Kind.NOTE for subject in request.subjects):
+    if request.notes:
         yield texts.ABOUT_NOTES
 
 

@@ -1,7 +1,7 @@
 """The comments that nexus composes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -70,6 +70,11 @@ def failure(cause: str) -> str:
     return texts.TURN_FAILED.format(cause=code_block(SHAPES.clean(disowned(cause))[:_MAX_CAUSE_CHARACTERS]))
 
 
+def listed(names: Iterable[str]) -> str:
+    shown = [f"`{name}`" for name in names]
+    return ", ".join([*shown[:_MAX_STATUS_ROWS], *["…"] * (len(shown) > _MAX_STATUS_ROWS)]) or "none"
+
+
 def when(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
@@ -117,6 +122,7 @@ def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
             lines.append(template.format(commit=content.commit[:7], url=write.url))
         elif isinstance(content, NewIssue) and content.spawn:
             template = texts.SPAWNED if write.state is WriteState.DONE else texts.SPAWN_QUEUED
+            template = texts.SPAWN_STOPPED if write.withdrawn else template
             spawned.append(template.format(worker=content.spawn.name, url=write.url))
     lines = spawned + list(dict.fromkeys(lines))[-_MAX_FINDINGS:]
     if leftovers is None:
@@ -169,9 +175,7 @@ def status(workers: Sequence[WorkerStatus], spent: str, problems: Sequence[str],
     blocks = [
         summary,
         "\n".join([texts.STATUS_TABLE, *rows]) if rows else "",
-        texts.APPROVALS_OPEN.format(ids=", ".join(f"`{each}`" for each in held[:_MAX_STATUS_ROWS]))
-        if held
-        else "",
+        texts.APPROVALS_OPEN.format(ids=listed(held)) if held else "",
         texts.SPENT_TODAY.format(spent=spent),
         "\n".join(f"- {detail(problem)}" for problem in problems[:_MAX_FINDINGS]),
     ]

@@ -16,9 +16,9 @@ _MAX_SUMMARY_CHARACTERS = 4000
 _MARKDOWN = MarkdownIt("commonmark").enable("table")
 _BY_WORDS = {name.lower(): name for name in SECTIONS}
 _PLACEHOLDER = re.compile(
-    r"^\W*(?:TODO|FIXME|XXX+)\b|\bTBD\b|\{\{.{0,80}\}\}|^(?:\.{3,}|…|\?+|<[^<>]*>|\[[^\[\]]*\])$"
-    r"|(?i:^\W*(?:todo|tbd|placeholder|to be (?:written|done|determined|filled in))\W*$|lorem ipsum"
-    r"|[<\[(](?:fill[ -]in|insert |describe |placeholder|todo\b|your ))"
+    r"^(?:TODO|FIXME|TBD):|\bTBD\W{0,3}$|\{\{.{0,80}\}\}|^(?:\.{3,}|…|\?+|<[^<>]*>|\[[^\[\]]*\])$"
+    r"|(?i:^\W{0,9}(?:todo|tbd|fixme|xxx+|placeholder|to be (?:written|done|determined|filled in))\W{0,9}$"
+    r"|lorem ipsum|[<\[](?:fill[ -]in|insert |describe |placeholder|todo\b|tbd\b))"
 )
 _REAL_TAG = re.compile(r"</?(?:details|summary|p|br|hr|div|sub|sup|table|img|a)\b|<!--", re.I)
 

@@ -71,6 +71,9 @@ class Clone:
         await self._unfinished.touch()
         await self._shell(_CREATE, branch, start or "")
 
+    async def empty(self) -> None:
+        await self._shell("find . -mindepth 1 -delete")
+
     async def set_aside(self) -> Path | None:
         """Move what is in the workspace out of the way, and say where to."""
         folder = self._sandbox.workspace

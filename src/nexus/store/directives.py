@@ -12,6 +12,7 @@ from nexus.store import outbox, repos, workers
 from nexus.store.database import Transaction, to_json
 
 _OPEN = "state IN ('admitted', 'waiting', 'running')"
+_IS_OPERATORS = "request ->> 'message' IS NULL"
 
 
 def _directive(row: Row) -> Directive:
@@ -28,6 +29,7 @@ def _directive(row: Row) -> Directive:
         answer=row["answer"],
         was_stopped=row["stopped_by"] is not None,
         progress=row["progress"],
+        began_in=row["began_in"],
     )
 
 
@@ -110,7 +112,8 @@ def next_in_line(tx: Transaction, but: str | None = None) -> list[Directive]:
 
 def broken_off_since_last_answer(tx: Transaction, worker: str) -> list[Directive]:
     """Failed or stopped midway. The first and the latest: what lies between is most likely "try again"."""
-    last_done = "SELECT coalesce(max(id), 0) FROM directives WHERE state = 'done' AND worker = ?1"
+    last_done = f"""SELECT coalesce(max(id), 0) FROM directives
+        WHERE state = 'done' AND worker = ?1 AND {_IS_OPERATORS}"""
     found = _select(
         tx,
         f"""state IN ('failed', 'cancelled') AND worker = ?1 AND id > ({last_done})
@@ -125,9 +128,11 @@ def has_answered(tx: Transaction, worker: str) -> bool:
 
 
 def lately_ended(tx: Transaction) -> list[tuple[str, str, int]]:
-    """The worker, the outcome and the time, newest first."""
-    sql = """SELECT worker, state, ended_at FROM directives INDEXED BY directives_by_end
-        WHERE ended_at IS NOT NULL AND worker IS NOT NULL ORDER BY ended_at DESC, id DESC LIMIT 500"""
+    """The worker, the outcome and the time, newest first. A turn that said nothing is left out."""
+    sql = f"""SELECT worker, state, ended_at FROM directives INDEXED BY directives_by_end
+        WHERE ended_at IS NOT NULL AND worker IS NOT NULL
+        AND ({_IS_OPERATORS} OR EXISTS (SELECT 1 FROM outbox WHERE directive_id = directives.id))
+        ORDER BY ended_at DESC, id DESC LIMIT 500"""
     return [tuple(row) for row in tx.rows(sql)]
 
 
@@ -216,8 +221,9 @@ def note_progress(tx: Transaction, directive: Directive, text: str) -> bool:
 def offer(tx: Transaction, steering: Directive, turn: Directive) -> bool:
     """It stays in line until that turn has its answer, so it is not lost if the turn is."""
     assert turn.worker
-    sql = "UPDATE directives SET attempts = attempts + 1 WHERE id = ? AND state = 'waiting' RETURNING 1"
-    if offered := is_running(tx, turn.id) and bool(tx.rows(sql, steering.id)):
+    sql = """UPDATE directives SET attempts = attempts + 1, began_in = ?
+        WHERE id = ? AND state = 'waiting' RETURNING 1"""
+    if offered := is_running(tx, turn.id) and bool(tx.rows(sql, turn.first_turn, steering.id)):
         tx.audit(turn.worker, "steer", directive=steering.id, into=turn.id)
     return offered
 
@@ -234,7 +240,8 @@ def save_answer(
         for steering in taken:
             tx.rows("UPDATE directives SET joined = ? WHERE id = ?", directive.id, steering.id)
         if untaken:
-            tx.rows("UPDATE directives SET attempts = ? WHERE id = ?", untaken.attempts, untaken.id)
+            sql = "UPDATE directives SET attempts = ?, began_in = ? WHERE id = ?"
+            tx.rows(sql, untaken.attempts, untaken.began_in, untaken.id)
 
 
 def joined_to(tx: Transaction, directive: Directive) -> list[Directive]:

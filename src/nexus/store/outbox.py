@@ -65,13 +65,16 @@ def add(
     purpose: str = "",
     needs: int | None = None,
     key: str | None = None,
+    first_turn: int | None = None,
 ) -> int:
     """Queue a write, unless the same one is queued or done already. A refused one is tried again,
     unless the operator rejected it.
 
-    Writes are the same if their `key` is; without one, if all else is.
+    Writes are the same if their `key` is; without one, if all else is, with `first_turn` for the directive.
     """
-    digest = sha256(to_json(key or (directive_id, purpose, thread, content)).encode()).hexdigest()
+    digest = sha256(
+        to_json(key or (first_turn or directive_id, purpose, thread, content)).encode()
+    ).hexdigest()
     for row in tx.rows(
         """INSERT INTO outbox (key, repo_id, number, content, directive_id, worker, marker, needs, state)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued')

@@ -30,6 +30,12 @@ def drop(tx: Transaction, worker: str) -> None:
         tx.audit(worker, "question-closed")
 
 
+def drop_on(tx: Transaction, thread: Thread) -> None:
+    worker = workers.of_thread(tx, thread)
+    if worker and (question := of(tx, worker)) and outbox.get(tx, question.write_id).thread == thread:
+        drop(tx, worker)
+
+
 def shown_since(tx: Transaction, thread: Thread) -> int | None:
     """From when the operator could see an open question there."""
     if (question := of(tx, workers.of_thread(tx, thread))) is None:
@@ -44,8 +50,11 @@ def answer(tx: Transaction, worker: str, request: Request) -> Question | None:
     """Close the question that the request answers. One written before it was posted answers nothing."""
     if (question := of(tx, worker)) is None:
         return None
-    since = shown_since(tx, outbox.get(tx, question.write_id).thread)
-    if request.url and since and request.written[0] < since:
-        return None
+    write = outbox.get(tx, question.write_id)
+    if request.url and write.state is not WriteState.REFUSED:
+        since = shown_since(tx, write.thread)
+        # One without subjects is nexus's own "go on", or words on a held write.
+        if since is None or request.written[0] < since or not request.subjects:
+            return None
     drop(tx, worker)
     return question

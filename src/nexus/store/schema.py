@@ -214,7 +214,10 @@ MIGRATIONS = (
     """,
     """
     ALTER TABLE workers ADD COLUMN project INTEGER REFERENCES repos;  -- of a thread in the control repo
+    ALTER TABLE workers ADD COLUMN cloned INTEGER REFERENCES repos;  -- what its workspace is a clone of
+    UPDATE workers SET cloned = repo_id WHERE branch IS NOT NULL;
     ALTER TABLE workers ADD COLUMN model TEXT;
+    ALTER TABLE workers ADD COLUMN is_stopped INTEGER NOT NULL DEFAULT 0;  -- and not asked anything since
     ALTER TABLE workers ADD COLUMN question TEXT;
     CREATE INDEX workers_asking ON workers (name) WHERE question IS NOT NULL;
 
@@ -222,6 +225,8 @@ MIGRATIONS = (
     ALTER TABLE threads ADD COLUMN closed_after INTEGER NOT NULL DEFAULT 0;  -- the newest directive then
 
     ALTER TABLE directives ADD COLUMN joined INTEGER;  -- the directive whose answer covers it
+    ALTER TABLE directives ADD COLUMN began_in INTEGER;  -- the turn that it steered, if that ended badly
+    CREATE INDEX directives_by_worker ON directives (worker);
     ALTER TABLE directives ADD COLUMN progress TEXT;
     ALTER TABLE directives ADD COLUMN ended_at INTEGER;
     CREATE INDEX directives_by_end ON directives (ended_at) WHERE ended_at IS NOT NULL;

@@ -122,6 +122,7 @@ def _set_latch(tx: Transaction, new: Latch, by: str) -> None:
 def _end(
     tx: Transaction, worker: str, stopped: Sequence[Directive], by: str, asked_on: Thread | None = None
 ) -> None:
+    workers.set_stopped(tx, worker, True)
     for directive in stopped:
         directives.mark_stopped(tx, directive, by)
     # One that has its answer is left to post that.

@@ -29,8 +29,17 @@ def find(tx: Transaction, name: str) -> Worker | None:
     sql = """SELECT workers.*, iif(is_control, project, repo_id) AS works_on
         FROM workers JOIN repos ON repos.id = repo_id WHERE workers.name = ?"""
     for row in tx.rows(sql, name):
-        details = (row[column] for column in ("agent", "branch", "conversation", "works_on", "model"))
-        return Worker(name, Thread(row["repo_id"], row["number"]), *details)
+        return Worker(
+            name,
+            Thread(row["repo_id"], row["number"]),
+            row["agent"],
+            row["branch"],
+            row["conversation"],
+            row["works_on"],
+            row["model"],
+            row["cloned"],
+            bool(row["is_stopped"]),
+        )
     return None
 
 
@@ -64,8 +73,9 @@ def knows_thread(tx: Transaction, thread: Thread) -> bool:
     return bool(tx.value(sql, thread.repo_id, thread.number))
 
 
-def note_closed(tx: Transaction, repo_id: int, closed: Mapping[int, bool]) -> None:
-    """`closed` goes by number."""
+def note_closed(tx: Transaction, repo_id: int, closed: Mapping[int, bool]) -> list[Thread]:
+    """`closed` goes by number. Returns the workers' threads that were open until now."""
+    newly = []
     sql = """UPDATE threads SET is_closed = ?1, closed_after = (SELECT coalesce(max(id), 0) FROM directives)
         WHERE repo_id = ?2 AND number = ?3 AND is_closed != ?1 RETURNING worker"""
     for number, is_closed in closed.items():
@@ -74,6 +84,8 @@ def note_closed(tx: Transaction, repo_id: int, closed: Mapping[int, bool]) -> No
             tx.audit("poller", "closed" if is_closed else "reopened", thread=thread, worker=worker)
             if is_closed:
                 tx.announce(ThreadClosed(worker))
+                newly.append(Thread(repo_id, number))
+    return newly
 
 
 def status_comment(tx: Transaction, thread: Thread) -> int | None:
@@ -128,8 +140,19 @@ def for_thread(tx: Transaction, thread: Thread, agent: str, wanted: str | None =
     return name
 
 
-def set_branch(tx: Transaction, name: str, branch: str) -> None:
-    tx.rows("UPDATE workers SET branch = ? WHERE name = ?", branch, name)
+def move_coordinator(tx: Transaction, thread: Thread) -> None:
+    """To a new overview issue, with its conversation. Its question went with the old one."""
+    sql = "UPDATE workers SET number = ?, question = NULL WHERE name = ? AND repo_id = ? RETURNING 1"
+    if not of_thread(tx, thread) and tx.rows(sql, thread.number, COORDINATOR, thread.repo_id):
+        add_thread(tx, thread, False, COORDINATOR)
+
+
+def set_clone(tx: Transaction, name: str, repo_id: int | None, branch: str | None) -> None:
+    tx.rows("UPDATE workers SET cloned = ?, branch = ? WHERE name = ?", repo_id, branch, name)
+
+
+def set_stopped(tx: Transaction, name: str, is_stopped: bool) -> None:
+    tx.rows("UPDATE workers SET is_stopped = ?1 WHERE name = ?2 AND is_stopped != ?1", is_stopped, name)
 
 
 def set_conversation(tx: Transaction, name: str, agent: str, conversation: str | None) -> None:
@@ -205,7 +228,7 @@ def statuses(tx: Transaction) -> list[WorkerStatus]:
 def _state(row: Row) -> str:
     if row["running"] or row["waiting"]:
         return "working" if row["running"] else "waiting"
-    return "retired" if row["is_closed"] else "asking" if row["question"] else "idle"
+    return "asking" if row["question"] else "retired" if row["is_closed"] else "idle"
 
 
 def tenancies(tx: Transaction, only: str | None = None) -> dict[str, Tenancy]:

@@ -55,6 +55,8 @@ BAD_NAME = "that name cannot be used; give one of up to 40 letters, digits and h
 NAME_TAKEN = (
     "there is a worker {worker} already; choose another name, or have the operator write `@{worker}: …`"
 )
+SPAWNED_ALREADY = "you have started {worker} already, with another brief or project; send it a message"
+QUESTION_IS_OPEN = "a question of yours is open already; end your turn, and ask the next once it is answered"
 TOO_MANY_SPAWNS = "one request may start {limit} workers at most"
 PROJECT_IS_CHOSEN = "the operator has chosen the project {project} for this thread"
 NOT_A_PROJECT = "`project` should be one of: {projects}"
@@ -83,6 +85,8 @@ STEERED = "This also answers {sources}"
 ON_MESSAGE = "This follows a message from another worker."
 SPAWNED = "Started `{worker}`: {url}"
 SPAWN_QUEUED = "`{worker}` starts as soon as GitHub takes its issue."
+SPAWN_STOPPED = "`{worker}` was stopped before it began."
+STILL_ASKS = "Its question is still open: {url}"
 REPORT = "Report: {url}"
 REPORT_IS_PRIVATE = "The report is in the control repo; the overview issue links to it."
 REPORT_KEPT = "The report is not on GitHub so far. It is `reports/{file}` in nexus's state folder."
@@ -98,6 +102,7 @@ TRACKING_ISSUE = """\
 {brief}"""
 ON_PROJECT = ", on `{project}`"
 
+STOPPED_ANYWAY = "\n\nOnly its `/stop all` was carried out. To lift STOP, reply `/resume`"
 NO_SUCH_WORKER = "There is no worker `{name}` to reach from here, so nothing in that comment was run. {known}"
 WORKERS_ARE = "The workers are: {names}."
 NO_WORKERS = "There are none yet."

@@ -12,9 +12,9 @@ from nexus.actors.dispatcher.slots import grant_slots
 from nexus.actors.outlook import Outlook
 from nexus.actors.wiring import SESSION_PREFIX, Wiring
 from nexus.messages import SessionEnded, TurnGranted
-from nexus.model import Comment
+from nexus.model import Comment, Thread, WriteState
 from nexus.policy import replies
-from nexus.store import Transaction, directives
+from nexus.store import Transaction, directives, outbox, workers
 from nexus.supervision import Actor, ChildSpec, Ready, Restart, Supervisor
 
 _LOOK_AGAIN_SECONDS = 1  # nothing announces midnight, a reset, a new key or free space
@@ -58,10 +58,22 @@ class Dispatcher:
 
 def dispatch(tx: Transaction, outlook: Outlook) -> tuple[list[str], bool]:
     """Route all that is newly admitted. Returns the workers with a slot, and whether any is held back."""
+    any_held = False
     for directive in directives.admitted(tx):
-        route(tx, directive, outlook)
-    any_held = grant_slots(tx, outlook)
+        if _may_be_a_tracking_issue(tx, directive.thread):
+            any_held = True
+        else:
+            route(tx, directive, outlook)
+    any_held |= grant_slots(tx, outlook)
     return directives.busy_workers(tx), any_held
+
+
+def _may_be_a_tracking_issue(tx: Transaction, thread: Thread) -> bool:
+    """One whose worker does not exist yet, since GitHub's reply was lost."""
+    if workers.of_thread(tx, thread):
+        return False
+    sending = (write for write in outbox.unfinished_spawns(tx) if write.state is WriteState.SENDING)
+    return any(write.thread.repo_id == thread.repo_id for write in sending)
 
 
 def _give_up(tx: Transaction, worker: str, cause: str) -> None:

@@ -1,19 +1,12 @@
 """`/project`, `/agent` and `/model`. Each holds from the worker's next turn."""
 
-from collections.abc import Iterable
-
 from nexus import texts
 from nexus.config import Config
 from nexus.model import Thread
+from nexus.policy.replies import listed
 from nexus.store import Transaction, directives, outbox, repos, workers
 
 _NO_PROJECT, _USUAL_MODEL = "none", "default"
-_MOST_NAMED = 50
-
-
-def listed(names: Iterable[str]) -> str:
-    shown = [f"`{name}`" for name in names]
-    return ", ".join([*shown[:_MOST_NAMED], *["…"] * (len(shown) > _MOST_NAMED)])
 
 
 def objection(tx: Transaction, thread: Thread, what: str, name: str, config: Config) -> str | None:

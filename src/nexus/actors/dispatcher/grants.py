@@ -67,6 +67,7 @@ def allow(tx: Transaction, directive: Directive, thread: Thread, entries: Sequen
                 relayed=before.subjects + before.relayed,
                 addressee=before.addressee,
                 brief=before.brief,
+                answers=before.answers,
             )
             directives.admit(tx, "dispatcher", blocked.thread, again)
     return " ".join(said)

@@ -25,12 +25,14 @@ from nexus.store import (
 def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
     request = directive.request
     stops.obey(tx, directive.thread, request)  # whatever else is wrong with the comment
+    latched = texts.STOPPED_ANYWAY * ("stop all" in request.commands and stops.latch(tx).stopped)
     thread = workers.addressed(tx, directive.thread, request)
     if thread is None:
-        directives.finish(tx, directive, "failed", [_who_there_is(tx, directive)])
+        directives.finish(tx, directive, "failed", [Comment(_who_there_is(tx, directive) + latched, True)])
         return
     if objection := _objection(tx, directive, thread, outlook):
-        directives.finish(tx, directive, "failed", [Comment(objection)])
+        names_choices = any(commands.name_of(command) in commands.CHOICES for command in request.commands)
+        directives.finish(tx, directive, "failed", [Comment(objection + latched, names_choices)])
         return
     # A new agent starts with its usual model, so a model is chosen last.
     asked = sorted(request.commands, key=lambda command: commands.name_of(command) == "model")
@@ -50,13 +52,15 @@ def _assign(tx: Transaction, directive: Directive, worker: str) -> None:
     request = directive.request
     if request.addressee and repos.get(tx, directive.thread.repo_id).is_control:
         workers.tell_privately(tx, worker)
+    if request.text:
+        workers.set_stopped(tx, worker, False)
     if request.text and (question := questions.answer(tx, worker, request)):
         directive = replace(directive, request=replace(request, answers=question))
     directives.assign(tx, directive, worker)
     stops.catch_overtaken(tx, directive, worker)
 
 
-def _who_there_is(tx: Transaction, directive: Directive) -> Comment:
+def _who_there_is(tx: Transaction, directive: Directive) -> str:
     """Of those that can be reached from that thread, the newest first."""
     request = directive.request
     names = [
@@ -65,8 +69,8 @@ def _who_there_is(tx: Transaction, directive: Directive) -> Comment:
         if worker.state != "retired"
         and workers.addressed(tx, directive.thread, replace(request, addressee=worker.name))
     ]
-    known = texts.WORKERS_ARE.format(names=choices.listed(names)) if names else texts.NO_WORKERS
-    return Comment(texts.NO_SUCH_WORKER.format(name=request.addressee, known=known), is_confidential=True)
+    known = texts.WORKERS_ARE.format(names=replies.listed(names)) if names else texts.NO_WORKERS
+    return texts.NO_SUCH_WORKER.format(name=request.addressee, known=known)
 
 
 def _objection(tx: Transaction, directive: Directive, thread: Thread, outlook: Outlook) -> str | None:

@@ -1,6 +1,7 @@
 """Keeps the dashboard on the overview issue true, with few edits."""
 
 import secrets
+from itertools import count
 
 import anyio
 
@@ -11,12 +12,12 @@ from nexus.model import Dashboard, WriteState
 from nexus.policy import dashboard
 from nexus.policy.pacing import Allowance
 from nexus.store import Transaction, outbox, overview, repos
-from nexus.supervision import Ready
+from nexus.supervision import Ready, backoff
 
 _GATHER_SECONDS = 2  # one change is mostly followed by others
 _LOOK_AGAIN_SECONDS = 30  # nothing announces midnight, or an alert's end
 _DETAIL_SECONDS = 300  # between edits that change only spending or progress
-_REFUSED_SECONDS = 600
+_LONGEST_WAIT_SECONDS = 3600  # after GitHub has refused edits
 _EDITS_AT_ONCE, _EDITS_A_SECOND = 20, 1 / 60  # of GitHub's 500 writes an hour
 
 
@@ -28,11 +29,14 @@ class Overview:
         self._shown: str | None = None
         self._gist: object = None
         self._details_due = 0.0
+        self._refusals = 0
 
     async def run(self, ready: Ready) -> None:
         ready()
-        while self._wiring.unpolled is None:  # noqa: ASYNC110 (until the control repo is known)
-            await anyio.sleep(_GATHER_SECONDS / 40)
+        for looks in count():
+            if self._wiring.unpolled is not None:  # so the control repo is known
+                break
+            await anyio.sleep(min(looks / 50, _GATHER_SECONDS))
         if write_id := await self._store.run(_left_over):
             await self._see_through(write_id)
         while True:
@@ -57,14 +61,13 @@ class Overview:
 
     async def _see_through(self, write_id: int) -> None:
         """One edit at a time, so that an outage piles none up."""
-        while (write := await self._store.run(outbox.settled, write_id)) is None:  # noqa: ASYNC110
-            await anyio.sleep(_GATHER_SECONDS / 4)
+        write = await self._store.until(outbox.settled, write_id)
         assert isinstance(write.content, Dashboard)
         if write.state is WriteState.DONE:
-            self._shown = write.content.body
+            self._shown, self._refusals = write.content.body, 0
         else:
-            self._gist = None
-            await anyio.sleep(_REFUSED_SECONDS)
+            self._gist, self._refusals = None, self._refusals + 1
+            await anyio.sleep(backoff(self._refusals, _GATHER_SECONDS, _LONGEST_WAIT_SECONDS))
 
 
 def _left_over(tx: Transaction) -> int | None:

@@ -26,16 +26,13 @@ _FOR_THE_OPERATOR = (texts.ITS_BUDGET, texts.DAILY_BUDGET)
 
 def read_board(tx: Transaction, outlook: Outlook, web: str) -> Board:
     reading = _Reading(tx, web)
-    busy = list(reading.busy())
-    waiting = [*reading.questions(), *reading.approvals(), *(row for row, is_held in busy if is_held)]
-    waiting += reading.hosts()
+    busy, asking = list(reading.busy()), list(reading.questions())
+    waiting = [*asking, *reading.approvals(), *(row for row, is_held in busy if is_held), *reading.hosts()]
     in_flight = [row for row, is_held in busy if not is_held]
     logins = (pause for pause in pauses.standing(tx, outlook.now) if pause.kind == "login")
     notices = [texts.ROW_STOP] * (stops.latch(tx).stopped and not stops.bars(tx))
     notices += [texts.ROW_LOGIN.format(agent=pause.agent) for pause in logins]
-    finished = reading.finished(
-        but={row.worker for row, _ in busy} | {row.worker for row in reading.questions()}
-    )
+    finished = reading.finished(but={row.worker for row in [*asking, *(row for row, _ in busy)]})
     spend = texts.SPEND.format(spent=outlook.spent_in_words(tx))
     return Board(notices, waiting, in_flight, finished, spend, outlook.problems(tx))
 
@@ -50,9 +47,7 @@ class _Reading:
             question = questions.of(self._tx, name)
             assert question
             write = outbox.get(self._tx, question.write_id)
-            if write.state in (WriteState.DONE, WriteState.REFUSED) and not workers.is_closed(
-                self._tx, write.thread
-            ):
+            if write.state in (WriteState.DONE, WriteState.REFUSED):
                 says = texts.ROW_ASKS.format(question=dashboard.quoted(question.text))
                 yield Row(name, write.url or self._page(write.thread), says)
 

@@ -9,7 +9,7 @@ from nexus.actors.patience import locate
 from nexus.actors.poller.survey import Survey
 from nexus.actors.wiring import Wiring
 from nexus.model import Candidate, Identity, Repo
-from nexus.store import Transaction, candidates, repos, workers
+from nexus.store import Transaction, candidates, questions, repos, workers
 from nexus.supervision import background, together
 
 _OVERLAP_SECONDS = 60
@@ -140,6 +140,7 @@ def _record(
     tx: Transaction, repo_id: int, found: list[Candidate], closed: dict[int, bool], cursor: int, read_at: int
 ) -> bool:
     has_news = candidates.record(tx, repo_id, found, cursor)
-    workers.note_closed(tx, repo_id, closed)
+    for thread in workers.note_closed(tx, repo_id, closed):
+        questions.drop_on(tx, thread)
     repos.note_read(tx, repo_id, read_at)
     return has_news

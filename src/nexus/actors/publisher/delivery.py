@@ -121,6 +121,7 @@ class Delivery:
                 outbox.set_notices_issue(tx, issue.repo_id, issue.number)
             case Dashboard() if issue != overview.issue(tx):
                 overview.set_issue(tx, issue.repo_id, issue.number)
+                workers.move_coordinator(tx, issue)
                 outbox.add(tx, self._write.thread, Pin(node_id))
             case NewIssue(spawn=Spawn() as spawn):
                 workers.add_thread(tx, issue, False)

@@ -50,7 +50,7 @@ def next_job(tx: Transaction, lane: Lane) -> Job | None:
     content, pinned = write.content, overview.issue(tx)
     directive = directives.get(tx, write.directive_id) if write.directive_id else None
     routed = directive if directive and directive.request.addressee else None
-    worker = write.worker or (routed and routed.worker) or workers.of_thread(tx, write.thread)
+    worker = write.worker or (directive and directive.worker) or workers.of_thread(tx, write.thread)
     needed = None if write.needs is None else outbox.get(tx, write.needs)
     return Job(
         write=write,

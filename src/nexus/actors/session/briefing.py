@@ -14,7 +14,7 @@ from nexus.actors.session.desk import Desk
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import Refused, Unreadable
 from nexus.github.evidence import read_evidence
-from nexus.model import Data, Directive, Kind, Report, Write
+from nexus.model import Data, Directive, Report, Write
 from nexus.policy import drafts, prompt, replies
 from nexus.policy import reports as report_rules
 from nexus.policy.eligibility import withdrawn
@@ -85,7 +85,10 @@ class Briefing:
 
     def _gather(self, tx: Transaction) -> _Facts:
         name, workspace, directive = self._desk.worker, self._desk.workspace, self._directive
-        conversation = workers.get(tx, name).conversation if self._desk.is_current(tx) else None
+        worker = workers.get(tx, name)
+        conversation = (
+            worker.conversation if worker.agent == self._desk.agent else workspace.worker.conversation
+        )
         is_new = conversation is None
         setting = prompt.Setting(
             name,
@@ -114,7 +117,7 @@ class Briefing:
         )
         if first is None or not directives.is_running(tx, self._directive.id) or not desk.is_current(tx):
             return None, []
-        if any(part.kind is Kind.NOTE for each in (first, self._directive) for part in each.request.subjects):
+        if first.request.notes or self._directive.request.notes:
             return None, []
         return first, [item for item in context.for_turn(tx, first, whole=False) if item not in self._shown]
 

@@ -75,10 +75,13 @@ class Ending:
             *[texts.CONVERSATION_LOST] * directives.get(tx, directive.id).afresh,
             *replies.findings(writes, leftovers),
         ]
-        reply = self._into_question(tx, parts, checked) if outcome == "done" else None
+        question = questions.of(tx, desk.worker)
+        asked = outbox.get(tx, question.write_id) if question else None
+        reply = self._into_question(asked, parts, checked) if asked and outcome == "done" else None
         if reply is None and is_unasked and not parts and not replies.findings(writes, None):
             reply = []
         if reply is None:
+            checked += [texts.STILL_ASKS.format(url=asked.url)] if asked and asked.url else []
             reply = answers.comments(desk.worker, directive.request, parts or [texts.NO_ANSWER], checked)
         directives.finish(tx, directive, outcome, reply)
 
@@ -90,12 +93,11 @@ class Ending:
         return texts.REPORT_IS_PRIVATE if is_public else texts.REPORT.format(url=url)
 
     def _into_question(
-        self, tx: Transaction, parts: Sequence[str], checked: Sequence[str]
+        self, asked: Write, parts: Sequence[str], checked: Sequence[str]
     ) -> list[Comment] | None:
         """A turn's last words go above the question that it has asked, so that nothing buries that."""
-        directive, question = self._directive, questions.of(tx, self._desk.worker)
-        asked = outbox.get(tx, question.write_id) if question else None
-        if asked is None or (asked.directive_id, asked.thread) != (directive.id, directive.thread):
+        directive = self._directive
+        if directive.request.notes or (asked.directive_id, asked.thread) != (directive.id, directive.thread):
             return None
         if asked.state is not WriteState.DONE or asked.was_held or parts[1:]:
             return None

@@ -13,6 +13,7 @@ from nexus.model import Comment, Directive
 from nexus.policy import dashboard
 from nexus.policy.defusing import disowned
 from nexus.store import Transaction, directives, outbox
+from nexus.supervision import Signal
 
 _FIRST_GAP_SECONDS, _LONGEST_GAP_SECONDS = 5, 300
 
@@ -26,10 +27,12 @@ class Progress:
         self._wiring = wiring
         self._tasks = tasks
         self._unsent: tuple[Directive, str] | None = None
+        self._noted = Signal()
         self._sending: anyio.CancelScope | None = None
 
     async def note(self, directive: Directive, arguments: ProgressArguments) -> str:
         self._unsent = directive, self._wiring.vault.clean(disowned(arguments.text))
+        self._noted.fire()
         if self._sending is None:
             self._sending = anyio.CancelScope()
             self._tasks.start_soon(self._keep_sending, self._sending)
@@ -45,17 +48,16 @@ class Progress:
         gap = _FIRST_GAP_SECONDS
         with scope:
             while True:
-                if await self._send():
-                    await anyio.sleep(gap)
-                    gap = min(2 * gap, _LONGEST_GAP_SECONDS)
-                else:
-                    await anyio.sleep(1)
+                if self._unsent is None:
+                    await self._noted.next.wait()
+                await self._send()
+                await anyio.sleep(gap)
+                gap = min(2 * gap, _LONGEST_GAP_SECONDS)
 
-    async def _send(self) -> bool:
+    async def _send(self) -> None:
         unsent, self._unsent = self._unsent, None
         if unsent:
             await self._wiring.store.run(_queue, *unsent, self._wiring.now())
-        return unsent is not None
 
 
 def _queue(tx: Transaction, directive: Directive, text: str, now: float) -> None:

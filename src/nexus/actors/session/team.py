@@ -20,14 +20,15 @@ from nexus.model import (
     Repo,
     Request,
     Spawn,
+    Worker,
     WriteState,
 )
-from nexus.policy import answers, names, prompt
+from nexus.policy import answers, names, prompt, replies
 from nexus.policy.defusing import disowned
 from nexus.store import Transaction, directives, outbox, questions, reports, repos, workers
 
 MAX_SPAWNS = 8  # in one turn
-MAX_MESSAGES = 10  # that follow from one request of the operator's
+MAX_MESSAGES = 20  # that follow from one request of the operator's
 _MAX_LISTED = 50
 _MAX_EARLIER_REQUESTS = 10
 
@@ -70,6 +71,14 @@ class Team:
         requests = tuple(self._operators_words(directive))
 
         def record(tx: Transaction, write_id: int) -> None:
+            # The operator's `2` must not come to mean something else.
+            other = questions.of(tx, self._name)
+            if (
+                other
+                and other.write_id != write_id
+                and outbox.get(tx, other.write_id).state is not WriteState.REFUSED
+            ):
+                raise Refusal(texts.QUESTION_IS_OPEN)
             questions.put(tx, self._name, Question(text, options, write_id, requests))
 
         comment = Comment(answers.question(self._who.operator_login, self._name, text, options))
@@ -91,6 +100,12 @@ class Team:
         """The operator's, of those that this turn is for."""
         return [each for each in (directive, *self._doorman.steered_by) if not each.request.message]
 
+    def _origin(self, directive: Directive) -> int:
+        """The operator's latest request that this turn follows from."""
+        woken_by = directive.request.message
+        heard = (each.request.origin or each.id for each in self._heard(directive))
+        return max([woken_by.origin if woken_by else 0, *heard])
+
     def _operators_words(self, directive: Directive) -> list[str]:
         """A reply of `2` means nothing without the request that led to the question."""
         words: list[str] = []
@@ -109,13 +124,15 @@ class Team:
             raise Refusal(texts.NO_REQUEST_TO_PASS_ON)
         if (name := names.chosen(arguments.name, self._who.logins)) is None:
             raise Refusal(texts.BAD_NAME)
-        own = _spawned(tx, directive)
-        if name not in own:  # else a resumed turn is repeating itself
-            if workers.find(tx, name) or name in _spawned(tx):
-                raise Refusal(texts.NAME_TAKEN.format(worker=name))
-            if len(own) >= MAX_SPAWNS:
-                raise Refusal(texts.TOO_MANY_SPAWNS.format(limit=MAX_SPAWNS))
-        project = self._project(tx, arguments.project)
+        own, project = _spawned(tx, directive), self._project(tx, arguments.project)
+        repo_id = project.id if project else None
+        if earlier := own.get(name):  # a resumed turn may be repeating itself
+            if (earlier.request.brief, earlier.repo_id) != (arguments.brief, repo_id):
+                raise Refusal(texts.SPAWNED_ALREADY.format(worker=name))
+        elif workers.find(tx, name) or name in _spawned(tx):
+            raise Refusal(texts.NAME_TAKEN.format(worker=name))
+        elif len(own) >= MAX_SPAWNS:
+            raise Refusal(texts.TOO_MANY_SPAWNS.format(limit=MAX_SPAWNS))
         asked = (answers.as_data(texts.COORDINATORS_QUESTION, each.answers) for each in heard if each.answers)
         request = Request(
             text="\n\n".join(self._operators_words(directive)),
@@ -124,9 +141,10 @@ class Team:
             written=heard[-1].written,
             relayed=tuple(subject for each in heard for subject in each.subjects + each.relayed),
             brief=arguments.brief,
+            origin=self._origin(directive),
         )
         title, body = answers.tracking_issue(name, project.name if project else None, request)
-        spawn = Spawn(name, project.id if project else None, self._wiring.setup.config.agent, request)
+        spawn = Spawn(name, repo_id, self._wiring.setup.config.agent, request)
         thread = outbox.in_control(tx, outbox.NEW_ISSUES)
         return Wish(thread, NewIssue(title, body, spawn), key=f"spawn {name} for {directive.id}")
 
@@ -137,19 +155,18 @@ class Team:
                 raise Refusal(texts.PROJECT_IS_CHOSEN.format(project=repos.get(tx, chosen).name))
             return repos.get(tx, chosen)
         if name and len(found) != 1:
-            known = ", ".join(repo.name for repo in (found or repos.projects(tx))[:_MAX_LISTED])
-            raise Refusal(texts.NOT_A_PROJECT.format(projects=known or "none"))
+            known = replies.listed(repo.name for repo in found or repos.projects(tx))
+            raise Refusal(texts.NOT_A_PROJECT.format(projects=known))
         return found[0] if found else None
 
     def _message(self, tx: Transaction, directive: Directive, arguments: MessageArguments) -> str:
         recipient = workers.find(tx, arguments.worker.strip("@` ").lower())
-        if recipient is None or recipient.name == self._name or not _may_be_woken(tx, recipient.name):
+        if recipient is None or recipient.name == self._name or not _may_be_woken(tx, recipient):
             raise Refusal(texts.NO_SUCH_RECIPIENT)
         if not directives.is_running(tx, directive.id):
             raise Refusal(texts.NO_TURN)
-        woken_by = directive.request.message
-        origin = max([woken_by.origin if woken_by else 0, *(each.id for each in self._heard(directive))])
-        message = Message(self._name, self._wiring.vault.clean(arguments.text), directive.id, origin)
+        origin = self._origin(directive)
+        message = Message(self._name, self._wiring.vault.clean(arguments.text), directive.first_turn, origin)
         sent = [(each.thread, each.request.message) for each in directives.messages_from(tx, origin)]
         if (recipient.thread, message) not in sent:
             if len(sent) >= MAX_MESSAGES:
@@ -182,16 +199,15 @@ class Team:
         return "\n".join(lines)
 
 
-def _spawned(tx: Transaction, directive: Directive | None = None) -> set[str]:
+def _spawned(tx: Transaction, directive: Directive | None = None) -> dict[str, Spawn]:
     """By that directive; or by any, of those that have yet to start."""
     writes = outbox.of_directive(tx, directive.id) if directive else outbox.unfinished_spawns(tx)
     issues = (write.content for write in writes if write.state is not WriteState.REFUSED)
-    return {issue.spawn.name for issue in issues if isinstance(issue, NewIssue) and issue.spawn}
+    return {issue.spawn.name: issue.spawn for issue in issues if isinstance(issue, NewIssue) and issue.spawn}
 
 
-def _may_be_woken(tx: Transaction, name: str) -> bool:
-    """What the operator has ended, no other worker starts again."""
-    if workers.is_closed(tx, workers.get(tx, name).thread):
-        return False
-    latest = directives.latest_of(tx, name)
-    return latest is None or not directives.get(tx, latest).was_stopped
+def _may_be_woken(tx: Transaction, worker: Worker) -> bool:
+    """No worker starts another that the operator has ended, or has never set to work."""
+    is_spawning = any(each.thread == worker.thread for each in directives.admitted(tx))
+    has_begun = is_spawning or directives.latest_of(tx, worker.name) is not None
+    return has_begun and not worker.is_stopped and not workers.is_closed(tx, worker.thread)

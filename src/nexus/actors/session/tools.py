@@ -27,6 +27,9 @@ A = TypeVar("A")
 
 MAX_WRITES_PER_TURN = 30
 _WAIT_SECONDS = 45
+# A turn that has spent its writes can still end well.
+_MOST_WRITES = {"ask": MAX_WRITES_PER_TURN + 2, "wrap_up": MAX_WRITES_PER_TURN + 2}
+_UNCOUNTED = ("progress", "message", "list_workers")
 
 
 class Toolbox:
@@ -64,7 +67,9 @@ class Toolbox:
             if directive is None:
                 raise Refusal(texts.NO_TURN)
             async with self._one_at_a_time:
-                await self._store.run(_check_room, directive)  # first, since a draft costs disk and quota
+                await self._store.run(
+                    _check_room, name, directive
+                )  # first, since a draft costs disk and quota
                 if isinstance(wish := await draft(directive, arguments), str):
                     return ToolResult(wish)
                 write_id = await self._store.run(self._queue, name, directive, wish)
@@ -83,9 +88,16 @@ class Toolbox:
         return ToolResult(texts.TOOL_QUEUED)
 
     def _queue(self, tx: Transaction, name: str, directive: Directive, wish: Wish) -> int:
-        _check_room(tx, directive)
+        _check_room(tx, name, directive)
         write_id = outbox.add(
-            tx, wish.thread, wish.content, directive.id, self._worker, purpose=name, key=wish.key
+            tx,
+            wish.thread,
+            wish.content,
+            directive.id,
+            self._worker,
+            purpose=name,
+            key=wish.key,
+            first_turn=directive.first_turn,
         )
         if wish.record:
             wish.record(tx, write_id)
@@ -93,11 +105,12 @@ class Toolbox:
         return write_id
 
 
-def _check_room(tx: Transaction, directive: Directive) -> None:
+def _check_room(tx: Transaction, tool: str, directive: Directive) -> None:
     if not directives.is_running(tx, directive.id):
         raise Refusal(texts.NO_TURN)
     asked = [write.content for write in outbox.of_directive(tx, directive.id) if write.worker]
-    if sum(not (isinstance(each, Comment) and each.is_progress) for each in asked) >= MAX_WRITES_PER_TURN:
+    counted = sum(not (isinstance(each, Comment) and each.is_progress) for each in asked)
+    if tool not in _UNCOUNTED and counted >= _MOST_WRITES.get(tool, MAX_WRITES_PER_TURN):
         raise Refusal(texts.TOO_MANY_WRITES.format(limit=MAX_WRITES_PER_TURN))
 
 

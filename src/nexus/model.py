@@ -106,6 +106,7 @@ class Question(Struct, frozen=True):
     options: tuple[str, ...]
     write_id: int
     requests: tuple[str, ...]  # the operator's words that led to it
+    sources: tuple[Subject, ...]  # where those were written
 
 
 class Request(Struct, frozen=True, omit_defaults=True):
@@ -123,6 +124,11 @@ class Request(Struct, frozen=True, omit_defaults=True):
     origin: int | None = None  # the directive that the coordinator passed on
     answers: Question | None = None
     message: Message | None = None
+
+    @property
+    def sources(self) -> tuple[Subject, ...]:
+        """Every text on GitHub that its words, or those that led to it, are from."""
+        return (*(self.answers.sources if self.answers else ()), *self.relayed, *self.subjects)
 
     @property
     def notes(self) -> list[Subject]:

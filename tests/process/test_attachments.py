@@ -12,7 +12,7 @@ from nexus.actors.session.attachments import MAX_FILE_MB, MAX_FILES
 from nexus.policy.attachments import file_name, named_in
 from nexus.sim.model import Use
 from nexus.sim.server import Reply
-from support.harness import BOT, Failing, Gate, instructions
+from support.harness import BOT, Failing, Gate, instructions, tool
 from support.sites import Site
 
 MOVIE = b"\0\0\0\x14ftypqt  a movie"
@@ -129,3 +129,22 @@ def test_claude_code_shows_the_model_an_attached_image(nexus, model):
     first, second = (json.dumps(call.json()["messages"]) for call in model.calls[-2:])
     assert path in first
     assert base64.b64encode(png(9)).decode() in second
+
+
+def test_they_come_with_a_retry_from_the_operators_earlier_posts_and_through_the_coordinator(nexus):
+    attach, world = nexus.github.storage.attach, nexus.world
+    opening, aside, theirs = (attach(nexus.app, "a.png", png(shade)) for shade in range(3))
+    issue = world.open_issue(nexus.start().app, nexus.operator, "It breaks", f"![a]({opening})")
+    world.comment(issue, nexus.colleague, f"![a]({theirs})")
+    world.comment(issue, nexus.operator, f'<img width="9" src="{aside}" />')
+    nexus.ask(issue, "fix what the screenshots show")
+    assert files_named(nexus, "app-1") == {opening: png(0), aside: png(1)}
+    nexus.ask(issue, f"![a]({(failed := attach(nexus.app, 'a.png', png(3)))})", "exit: 1")
+    nexus.ask(issue, "try again")
+    assert files_named(nexus, "app-1") == {failed: png(3)}
+
+    first = attach(nexus.control, "a.png", png(4))
+    nexus.ask(nexus.overview, f"![a]({first})", "as coordinator: " + tool("ask", question="Now?"))
+    nexus.ask(nexus.overview, "as coordinator: " + tool("spawn_worker", name="looker", brief="Look."))
+    nexus.told(nexus.tracking("looker"), "did:")
+    assert files_named(nexus, "looker") == {first: png(4)}

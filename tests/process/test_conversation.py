@@ -1,6 +1,7 @@
 """Questions, progress, steering, routing, and the end of a thread."""
 
-from support.harness import BOT, HOLD, Failing, bash, instructions, results, tool
+from nexus.sim.model import Use, error
+from support.harness import BOT, HOLD, Failing, Gate, bash, instructions, results, tool
 
 ASK = tool("ask", question="Which colour?", options=["red", "blue"])
 
@@ -8,13 +9,14 @@ ASK = tool("ask", question="Which colour?", options=["red", "blue"])
 def test_progress_and_a_question_make_no_noise_and_a_number_goes_on_with_the_work(nexus):
     issue = nexus.start().thread()
     steps = [tool("progress", text=f"step {number}") for number in range(1, 11)]
-    nexus.ask(issue, *steps, ASK, "LAST WORDS")
+    nexus.ask(issue, *steps, ASK, tool("ask", question="And?"), "LAST WORDS")
     status, question = nexus.replies(issue)
     assert "step 10" in status
     assert "step 1\n" not in status
     assert len(nexus.requests("PATCH", "/issues/comments/")) <= 3
     assert question.index("LAST WORDS") < question.index("@Operator")
     assert "1. red\n2. blue\n\nReply in your own words, or with one of `1`, `2`\n\n<!--" in question
+    assert results(question)[-2:] == ["done", "refused"]
     assert nexus.status()["workers"][0]["state"] == "asking"
 
     nexus.restart()
@@ -33,12 +35,19 @@ def test_progress_and_a_question_make_no_noise_and_a_number_goes_on_with_the_wor
     assert sum("`app-1` at " in reply for reply in nexus.replies(issue)) == 1
 
 
-def test_where_writes_need_approval_progress_asks_for_none(nexus):
+def test_where_writes_need_approval_progress_asks_for_none_and_a_question_stays_open_until_posted(nexus):
     theirs = nexus.watch("someone/theirs", private=False)
     issue = nexus.start().thread(theirs)
     nexus.say(issue, tool("progress", text="halfway"), "hold: it")
     nexus.wait(lambda: "halfway" in nexus.board("In flight") and nexus.events("write-refused"))
     assert (nexus.approvals(), nexus.replies(issue), nexus.notices()) == ([], [], [])
+
+    nexus.answered(nexus.say(other := nexus.thread(theirs), ASK))
+    nexus.answered(nexus.say(other, "a remark"))
+    question = next(held for held in nexus.held(3) if "Which colour?" in held.draft)
+    assert nexus.cli("approve", question.id).returncode == 0
+    nexus.answered(nexus.world.comment(other, nexus.operator, "2"))
+    assert "picked option 2" in nexus.prompts("theirs-2")[-1]
 
 
 def test_a_comment_steers_the_turn_and_is_the_next_turn_if_that_fails(nexus, model):
@@ -56,12 +65,48 @@ def test_a_comment_steers_the_turn_and_is_the_next_turn_if_that_fails(nexus, mod
     assert sum("Done in blue." in reply for reply in said) == 1
 
 
+def test_a_write_made_for_a_steering_comment_is_not_made_again_when_that_has_its_own_turn(nexus, model):
+    once = Use("mcp__nexus__create_issue", {"title": "Once", "body": "Only."})
+    model.scripts = {"begin": [bash(HOLD), "Unsteered."], "in blue": [once, bash(HOLD), "Done in blue."]}
+    issue = nexus.start().thread()
+    asked = nexus.say(issue, "begin")
+    release = nexus.holding("it")
+    steering = nexus.say(issue, "in blue")
+    nexus.wait(lambda: nexus.events("steer"))
+    nexus.github.faults.append(gate := Gate("POST", "/app/issues$"))
+    release()
+    nexus.wait(gate.reached.is_set)
+    refusal = error(400, "invalid_request_error", "No.")
+    model.faults.append(lambda call, serve: serve() if b"was cut off" in call.body else refusal)
+    gate.opened.set()
+    nexus.answered(steering)
+    assert "did not finish" in nexus.replies(issue)[0]
+    assert "Done in blue." in nexus.replies(issue)[1]
+    assert len(nexus.events("tool", tool="create_issue")) == 2
+    assert [thread.title for thread in nexus.app.threads.values()] == [asked.thread.title, "Once"]
+
+
+def test_a_model_chosen_while_a_turn_begins_keeps_the_conversation(nexus, model):
+    model.scripts = {"begin": ["BEGUN"], "go on": ["Going on."]}
+    issue = nexus.start().thread()
+    nexus.ask(issue, "begin")
+    nexus.restart().github.faults.append(gate := Gate("GET", "info/refs"))
+    asked = nexus.say(issue, "go on")
+    nexus.wait(gate.reached.is_set)
+    nexus.ask(issue, "/model opus")
+    gate.opened.set()
+    nexus.answered(asked)
+    assert any(message["role"] == "assistant" for message in model.calls[-1].json()["messages"])
+
+
 def test_a_name_routes_words_and_commands_and_an_unknown_one_gets_the_list(nexus):
     site = nexus.watch("Operator/site", private=False)
     overview, issue, public = nexus.start().overview, nexus.thread(), nexus.thread(site)
     for thread in (issue, public):
         nexus.ask(thread, "hello")
     assert "The workers are: `site-1`, `app-1`." in nexus.ask(overview, "@nobody: hello")
+    assert "Only its `/stop all` was carried out" in nexus.ask(overview, "@nobody: /stop all")
+    assert nexus.cli("resume").returncode == 0
     assert nexus.ask(overview, "@app-1: ROUTED").startswith("did: ROUTED")
     assert instructions(nexus.prompts("app-1")[-1]).endswith("\n\nROUTED")
 
@@ -103,7 +148,7 @@ def test_each_inline_comment_is_answered_once_in_its_own_review_thread(nexus):
 
 def test_closing_a_thread_retires_its_worker_and_only_the_operators_closing_ends_a_turn(nexus):
     mine, theirs = nexus.start().thread(), nexus.thread()
-    ended, spared = nexus.say(mine, "hold: a"), nexus.say(theirs, "hold: b")
+    ended, spared = nexus.say(mine, "hold: a"), nexus.say(theirs, ASK, "hold: b")
     _, release = nexus.holding("a"), nexus.holding("b")
     nexus.world.clock_offset += 5
     nexus.world.close(theirs, nexus.colleague)
@@ -113,7 +158,7 @@ def test_closing_a_thread_retires_its_worker_and_only_the_operators_closing_ends
     assert "Stopped" in nexus.replies(mine)[0]
     release()
     nexus.answered(spared)
-    assert nexus.replies(theirs)[0].startswith("did:")
+    assert nexus.replies(theirs)[-1].startswith("did:")
     assert [worker["state"] for worker in nexus.status()["workers"]] == ["retired", "retired"]
 
     nexus.world.reopen(mine)

@@ -53,7 +53,8 @@ def test_the_operators_own_text_stays_also_when_it_is_saved_during_an_edit(nexus
 
 
 def test_it_lists_what_waits_for_the_operator_and_comes_back_if_deleted(nexus):
-    nexus.start().world.delete(nexus.overview)
+    nexus.start().ask(nexus.overview, tool("ask", question="Gone with its issue?"))
+    nexus.world.delete(nexus.overview)
     asked = nexus.thread()
     question = "Which?\n### Health\n@colleague <!-- /nexus:dashboard -->"
     nexus.ask(
@@ -68,6 +69,7 @@ def test_it_lists_what_waits_for_the_operator_and_comes_back_if_deleted(nexus):
     assert nexus.board("Health") == "No problems."
 
     assert results(nexus.ask(nexus.overview, tool("edit_thread", state="closed"))) == ["refused"]
+    assert len(nexus.prompts("coordinator")) == 2
     nexus.ask(nexus.overview, f"/reject {held.id}", "/stop all")
     nexus.say(asked, "the first")
     nexus.shows(waiting=[], flying=["app-1"])

@@ -40,6 +40,19 @@ def test_a_report_is_checked_kept_linked_and_left_out_of_the_pull_request(nexus)
     assert "It works" in first.read_text()
 
 
+def test_a_public_thread_is_told_no_private_address_or_file_name(nexus):
+    site = nexus.watch("Operator/site", private=False)
+    (skill := nexus.config_file.parent / "skills" / "takeover").mkdir(parents=True)
+    (skill / "SKILL.md").symlink_to("nowhere")
+    many = [tool("edit_thread", labels=[str(number)]) for number in range(31)]
+    answer = nexus.ask(nexus.start().thread(site), *many, report("Done."), WRAP_UP)
+    assert results(answer)[-3:] == ["done", "refused", "done"]
+    assert "the overview issue links to it" in answer
+    assert "`/status` says why" in answer
+    assert "takeover" not in answer
+    assert "takeover" in "".join(nexus.status()["problems"])
+
+
 def test_a_worker_whose_conversation_is_gone_resumes_from_its_last_report(nexus, model):
     text = REPORT.format(title="It", summary="Half is done.")
     model.scripts = {

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from nexus import texts
 from nexus.sim.model import Model, Use
 from support.harness import MODEL_KEY, REPORT, ROOT, bash, write
 
@@ -43,7 +44,7 @@ SCRIPTS = {
         ],
     },
     "plot-signups": {
-        REQUEST: [bash(WAIT.format("plot")), "A linear plot."],
+        REQUEST: [bash(WAIT.format("plot")), texts.SILENT],
         "log scale": [
             bash("echo '<svg>log</svg>' > signups.svg"),
             nexus_tool("upload", path="signups.svg"),

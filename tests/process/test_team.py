@@ -1,7 +1,7 @@
 """The coordinator, messages between workers, and the choice of project, agent and model."""
 
 from nexus.actors.session.team import MAX_MESSAGES, MAX_SPAWNS
-from support.harness import COMMIT, PUBLISH, Gate, instructions, results, tool
+from support.harness import BOT, COMMIT, PUBLISH, Gate, instructions, results, tool
 
 
 def spawn(name, **more):
@@ -52,18 +52,24 @@ def test_a_spawn_that_a_crash_cuts_off_happens_once_and_carries_the_request_behi
     nexus.github.faults.append(gate := Gate("POST", "/issues$", after=True))
     asked = nexus.say(overview, spawn("once"))
     nexus.wait(gate.reached.is_set)
+    early = nexus.say(nexus.tracking("once"), "before nexus has heard of this issue")
+    nexus.wait(lambda: nexus.marks(early))
     nexus.kill()
     gate.opened.set()
     nexus.start().answered(asked)
-    nexus.told(nexus.tracking("once"), "did: THE FIRST REQUEST")
+    nexus.told(early.thread, "did: THE FIRST REQUEST")
     assert len(nexus.control.threads) == 2
-    assert len(nexus.prompts("once")) == 1
+    assert len(nexus.prompts("once")) == 2
 
 
 def test_one_request_starts_only_so_many_workers(nexus):
-    nexus.config["limits"]["workers"] = 1
     answer = nexus.ask(nexus.start().overview, *(spawn(f"w{number}") for number in range(MAX_SPAWNS + 1)))
     assert results(answer) == ["done"] * MAX_SPAWNS + ["refused"]
+    assert results(nexus.ask(nexus.overview, spawn("a"), spawn("a"), spawn("a", brief="Other."))) == [
+        "done",
+        "done",
+        "refused",
+    ]
 
 
 def test_messages_are_data_and_ping_pong_ends_at_its_cap(nexus):
@@ -81,15 +87,15 @@ def test_messages_are_data_and_ping_pong_ends_at_its_cap(nexus):
 
     nexus.ask(quiet, "hello")
     nexus.ask(public, "hello")
-    nexus.say(second, "hold: it")
-    nexus.holding("it")
     nexus.ask(second, "/stop")
+    nexus.ask(quiet, "exit: 1")
     sent = (
         tool("message", worker=name, text="news") for name in ("app-3", "site-1", "app-2", "app-1", "nobody")
     )
     assert results(nexus.ask(first, *sent)) == ["done", "done", "refused", "refused", "refused"]
-    nexus.ask(quiet, "anything?")
-    assert (len(nexus.prompts("app-3")), len(nexus.replies(quiet))) == (3, 2)
+    nexus.ask(quiet, "try again")
+    assert (len(nexus.prompts("app-3")), len(nexus.replies(quiet))) == (4, 3)
+    assert "exit: 1" in instructions(nexus.prompts("app-3")[-1])
     nexus.say(public, "say it")
     assert "told something in private" in nexus.held()[0].reason
 
@@ -121,7 +127,16 @@ def test_project_gives_a_control_thread_a_repo_and_keeps_what_was_there(nexus):
     assert nexus.pulls(site) == []
     assert nexus.cli("approve", nexus.held()[0].id).returncode == 0
     assert len(nexus.pulls(site)) == 1
+
+    # What nexus says of it is as private as what it says itself.
+    nexus.say(thread, "hold: more")
+    nexus.holding("more")
+    public = nexus.thread(site)
+    nexus.answered(nexus.world.comment(public, nexus.operator, f"{BOT} @nexus-home-2: /stop"))
+    nexus.noticed("Stopped")
+    assert nexus.replies(public) == []
     assert nexus.ask(thread, "/project none", "sh: ls -A | wc -l").startswith("did: 0")
+    assert nexus.cli("gc").stdout.count("set aside") == 1  # the clones held nothing of their own
 
 
 def test_agent_and_model_hold_from_the_next_turn(nexus):

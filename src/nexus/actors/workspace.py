@@ -12,7 +12,7 @@ from nexus.actors.patience import locate, over_git, persist
 from nexus.actors.wiring import Wiring
 from nexus.github.payloads import Pull
 from nexus.github.reads import RepoReader
-from nexus.model import Data, Identity, Repo, Worker
+from nexus.model import Data, Identity, Repo, Thread, Worker
 from nexus.policy import markdown, names
 from nexus.policy.keeping import Holdings
 from nexus.policy.replies import Leftovers
@@ -33,7 +33,7 @@ class Workspace:
         self.repo = repo
         self.branch = worker.branch if repo else None
         self.default_branch = ""
-        self.is_public = True  # until GitHub says otherwise
+        self._is_public = True  # until GitHub says otherwise
         self.pull_number: int | None = None  # if the worker began on a pull request
         self.mirror = BareRepo(wiring.state.mirror(repo.id if repo else worker.thread.repo_id))
         self.outgoing = BareRepo(wiring.state.outgoing(worker.name))
@@ -84,6 +84,10 @@ class Workspace:
         await self.clone.accept()
         return notes
 
+    def may_be_public(self, thread: Thread) -> bool:
+        """Of those on which it is asked: in its own repo, or in the control repo."""
+        return self._is_public and thread.repo_id == self.worker.repo_id
+
     async def conventions(self) -> list[Data]:
         """From the default branch, so that a pull request cannot bring its own."""
         found: dict[str, Data] = {}
@@ -127,7 +131,7 @@ class Workspace:
         wiring, thread = self._wiring, self.worker.thread
         repo, repository = await locate(wiring, await wiring.store.run(repos.get, repo_id))
         self.repo = repo
-        self.default_branch, self.is_public = repository.default_branch, not repository.private
+        self.default_branch, self._is_public = repository.default_branch, not repository.private
         is_pull = thread.repo_id == repo_id and await wiring.store.run(workers.is_pull, thread)
         self.pull_number = thread.number if is_pull else None
         fetch = partial(wiring.mirrors.update, self.mirror, pull=self.pull_number)
@@ -143,6 +147,6 @@ class Workspace:
         name, branch = self.worker.name, self.branch
         if not (branch and names.is_own_branch(name, branch)):
             branch = names.branch_name(name, branches)
-        if self.is_public and branch not in branches and self._wiring.censor.local.hits(branch):
+        if self._is_public and branch not in branches and self._wiring.censor.local.hits(branch):
             return names.branch_name(names.alias(name), branches)
         return branch

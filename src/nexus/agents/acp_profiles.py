@@ -26,9 +26,6 @@ unset BASH_ENV XDG_CONFIG_HOME
 export HOME={HOME}
 if [ "$PWD" = {SETTINGS} ]; then cd {WORKSPACE}; fi
 """
-_OPENCODE_FOLDER = (
-    f"Your working folder is {WORKSPACE}. Shell commands start there; give other tools full paths."
-)
 _OPENCODE_SWITCHES = (
     *("PURE", "DISABLE_PROJECT_CONFIG", "DISABLE_CLAUDE_CODE", "DISABLE_EXTERNAL_SKILLS"),
     *("DISABLE_DEFAULT_PLUGINS", "DISABLE_AUTOUPDATE", "DISABLE_MODELS_FETCH", "DISABLE_LSP_DOWNLOAD"),
@@ -63,7 +60,7 @@ def _opencode(provider: str, model: str) -> Program:
         },
         settings={
             "opencode/.gitignore": "",  # which it would otherwise fail to create
-            "instructions.md": f"{texts.CONTENT_POLICY}\n\n{_OPENCODE_FOLDER}\n",
+            "instructions.md": texts.OPENCODE_RULES.format(folder=WORKSPACE),
             "shell.sh": _OPENCODE_SHELL,
         },
     )

@@ -10,6 +10,9 @@ from nexus.store.database import Transaction
 _OF_WORKER = (
     "directive_id <= ?2 AND (repo_id, number) IN (SELECT repo_id, number FROM threads WHERE worker = ?1)"
 )
+_IS_NO_REQUEST = (
+    "NOT EXISTS (SELECT 1 FROM candidates WHERE node_id = context.node_id AND state = 'admitted')"
+)
 
 
 def taken_at(tx: Transaction, thread: Thread) -> int:
@@ -40,13 +43,21 @@ def withheld(tx: Transaction, node_ids: Sequence[str]) -> set[str]:
 
 def for_turn(tx: Transaction, directive: Directive, whole: bool) -> list[Data]:
     """What the worker has not seen; or, for a new conversation, the `whole` of it."""
-    unseen = """NOT shown
-        AND NOT EXISTS (SELECT 1 FROM candidates WHERE node_id = context.node_id AND state = 'admitted')
+    unseen = f"""NOT shown AND {_IS_NO_REQUEST}
         AND NOT EXISTS (SELECT 1 FROM outbox WHERE node_id = context.node_id AND coalesce(worker, ?1) = ?1)"""
     sql = (
         f"SELECT source, text FROM context WHERE {_OF_WORKER} AND {'true' if whole else unseen} ORDER BY +id"
     )
     return [Data(*row) for row in tx.rows(sql, directive.worker, directive.id)]
+
+
+def unshown_posts_by(tx: Transaction, directive: Directive, login: str) -> list[tuple[str, str]]:
+    """On its thread, newest first: each text with its node id."""
+    sql = f"""SELECT text, node_id FROM context WHERE NOT shown AND directive_id <= ?1
+        AND repo_id = ?2 AND number = ?3 AND substr(source, -length(?4)) = ?4
+        AND {_IS_NO_REQUEST} ORDER BY +id DESC"""
+    place = directive.thread.repo_id, directive.thread.number
+    return [(row["text"], row["node_id"]) for row in tx.rows(sql, directive.id, *place, f" by {login}")]
 
 
 def mark_shown(tx: Transaction, directive: Directive) -> None:

@@ -32,6 +32,10 @@ NOT_READ = "[Left out: nexus could not read this.]"
 UNFINISHED = "For reference, an earlier request of the operator's that failed before it was finished:"
 WAS_STOPPED = "The operator stopped this earlier request. Go on with it only if they now ask you to:"
 RECAP = "your last steps, from a conversation that was lost"
+OPENCODE_RULES = f"""\
+{CONTENT_POLICY}
+
+Your working folder is {{folder}}. Shell commands start there; give other tools full paths."""
 CUT_OFF = """\
 Your last attempt at the request below was cut off. Check what is already done and carry on. \
 A tool call that you repeat exactly is not published twice."""

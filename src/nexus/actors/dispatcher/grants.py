@@ -64,7 +64,7 @@ def allow(tx: Transaction, directive: Directive, thread: Thread, entries: Sequen
                 data=before.data,
                 url=request.url,
                 written=request.written,
-                relayed=before.subjects + before.relayed,
+                relayed=before.sources,
                 addressee=before.addressee,
                 brief=before.brief,
                 answers=before.answers,

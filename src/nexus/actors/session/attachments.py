@@ -1,5 +1,6 @@
 """The images and files that the operator attached to a request."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -28,6 +29,8 @@ _SIGNING_SECONDS = 15
 _RETRY_SECONDS = 0.5
 _MB = 10**6
 
+Post = tuple[str, Sequence[str]]  # a frozen text of the operator's, and the node ids behind it
+
 
 class Attached(Struct, frozen=True):
     for_agent: str = ""  # nexus's own words for the prompt: where each file is, and which are missing
@@ -38,16 +41,19 @@ class _Unseen(Exception):
     pass
 
 
-async def fetch(wiring: Wiring, workspace: Workspace, directive: Directive) -> Attached:
-    """What cannot be fetched is told of, and never raised."""
-    text, web = directive.request.text, wiring.github.endpoints.web
-    named: list[Attachment] = []
-    if may_name_any(text, web):
-        with suppress(Unreadable):  # the filter has parsed the same text
-            named = await off_loop(named_in, text, web)
-    if not named:
+async def fetch(
+    wiring: Wiring, workspace: Workspace, directive: Directive, posts: Sequence[Post]
+) -> Attached:
+    """`posts` are in the directive's repo. What cannot be fetched is told of, and never raised."""
+    web, found, node_ids = wiring.github.endpoints.web, dict[str, Attachment](), list[str]()
+    for text, sources in posts:
+        if may_name_any(text, web):
+            node_ids += sources
+            with suppress(Unreadable):  # the filter has parsed the same text
+                found |= {each.stem: each for each in await off_loop(named_in, text, web)}
+    if not (named := list(found.values())):
         return Attached()
-    errand, for_agent, for_operator = _Errand(wiring, workspace, directive), [texts.ATTACHED], []
+    errand, for_agent, for_operator = _Errand(wiring, workspace, directive, node_ids), [texts.ATTACHED], []
     for number, attachment in enumerate(named[:MAX_FILES], 1):
         try:
             path = f"{ATTACHMENTS}/{await errand.bring(attachment)}"
@@ -64,11 +70,14 @@ async def fetch(wiring: Wiring, workspace: Workspace, directive: Directive) -> A
 class _Errand:
     """One request's downloads, which share their limits."""
 
-    def __init__(self, wiring: Wiring, workspace: Workspace, directive: Directive) -> None:
+    def __init__(
+        self, wiring: Wiring, workspace: Workspace, directive: Directive, node_ids: Sequence[str]
+    ) -> None:
         self._wiring = wiring
         self._worker = workspace.worker.name
         self._folder = workspace.sandbox.attachments
         self._directive = directive
+        self._node_ids = list(dict.fromkeys(node_ids))
         self._deadline = anyio.current_time() + MAX_SECONDS
         self._room = MAX_TOTAL_MB * _MB
         self._signed: dict[str, str] | None = None
@@ -130,8 +139,7 @@ class _Errand:
 
     async def _signed_addresses(self) -> dict[str, str]:
         """From the texts as they are now. They only say where to get what the frozen text names."""
-        wiring, request = self._wiring, self._directive.request
-        node_ids = [subject.node_id for subject in (*request.subjects, *request.relayed)]
+        wiring, node_ids = self._wiring, self._node_ids
         if self._signed is None and node_ids:
             self._signed = {}
             repo = await wiring.store.run(repos.get, self._directive.thread.repo_id)

@@ -1,6 +1,7 @@
 """What an agent is told in one attempt: its prompt, and what the operator writes meanwhile."""
 
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +20,8 @@ from nexus.policy import drafts, prompt, replies
 from nexus.policy import reports as report_rules
 from nexus.policy.eligibility import withdrawn
 from nexus.store import Transaction, approvals, context, directives, outbox, reports, repos, workers
+
+_STANDING, _ALERT_SECONDS = ("session", "instructions and skills"), 86_400
 
 
 class _Facts(Struct, frozen=True):
@@ -56,8 +59,12 @@ class Briefing:
         if self.outcomes:
             data.append(Data(texts.OUTCOMES, "\n".join(map(replies.outcome, self.outcomes))))
         stands = await standing.gather(self._wiring, desk.workspace)
-        self.notes += stands.for_operator
-        told = [stands.for_agent, await self._attached(self._directive)]
+        if stands.for_operator and desk.workspace.may_be_public(self._directive.thread):
+            self._wiring.alerts.begin(*_STANDING, " ".join(stands.for_operator), _ALERT_SECONDS)
+            self.notes.append(texts.STANDING_SEE_STATUS)
+        else:
+            self.notes += stands.for_operator
+        told = [stands.for_agent, await self._attached(self._directive, facts.unfinished)]
         task = prompt.build(facts.setting, data, self._directive, facts.unfinished, _delimiter(), told)
         return await self._without_ids(task), facts.conversation
 
@@ -121,8 +128,15 @@ class Briefing:
             return None, []
         return first, [item for item in context.for_turn(tx, first, whole=False) if item not in self._shown]
 
-    async def _attached(self, directive: Directive) -> str:
-        attached = await attachments.fetch(self._wiring, self._desk.workspace, directive)
+    async def _attached(self, directive: Directive, unfinished: Sequence[Directive] = ()) -> str:
+        """To the request, to those that it may be a retry of, and to what the operator posted before it."""
+        workspace = self._desk.workspace
+        near = (each for each in (directive, *unfinished) if each.thread.repo_id == directive.thread.repo_id)
+        posts = [(each.request.text, [part.node_id for part in each.request.sources]) for each in near]
+        if not directive.request.addressee:
+            earlier = await self._store.run(context.unshown_posts_by, directive, workspace.who.operator_login)
+            posts += [(text, [node_id]) for text, node_id in earlier]
+        attached = await attachments.fetch(self._wiring, workspace, directive, posts)
         self.notes += attached.for_operator
         return attached.for_agent
 

@@ -88,8 +88,7 @@ class Ending:
     def _link(self, tx: Transaction, report: Report) -> str:
         if (url := outbox.get(tx, report.write_id).url) is None:
             return texts.REPORT_KEPT.format(file=report.file)
-        workspace = self._desk.workspace
-        is_public = workspace.is_public and self._directive.thread.repo_id == workspace.worker.repo_id
+        is_public = self._desk.workspace.may_be_public(self._directive.thread)
         return texts.REPORT_IS_PRIVATE if is_public else texts.REPORT.format(url=url)
 
     def _into_question(

@@ -20,6 +20,7 @@ from nexus.model import (
     Repo,
     Request,
     Spawn,
+    Subject,
     Worker,
     WriteState,
 )
@@ -68,7 +69,7 @@ class Team:
     async def ask(self, directive: Directive, arguments: AskArguments) -> Wish:
         text = disowned(arguments.question).strip()
         options = tuple(" ".join(disowned(option).split()) for option in arguments.options)
-        requests = tuple(self._operators_words(directive))
+        requests, sources = tuple(self._operators_words(directive)), self._sources(directive)
 
         def record(tx: Transaction, write_id: int) -> None:
             # The operator's `2` must not come to mean something else.
@@ -79,7 +80,7 @@ class Team:
                 and outbox.get(tx, other.write_id).state is not WriteState.REFUSED
             ):
                 raise Refusal(texts.QUESTION_IS_OPEN)
-            questions.put(tx, self._name, Question(text, options, write_id, requests))
+            questions.put(tx, self._name, Question(text, options, write_id, requests, sources))
 
         comment = Comment(answers.question(self._who.operator_login, self._name, text, options))
         thread = await self._store.run(directives.own_thread, directive)
@@ -99,6 +100,9 @@ class Team:
     def _heard(self, directive: Directive) -> list[Directive]:
         """The operator's, of those that this turn is for."""
         return [each for each in (directive, *self._doorman.steered_by) if not each.request.message]
+
+    def _sources(self, directive: Directive) -> tuple[Subject, ...]:
+        return tuple(dict.fromkeys(part for each in self._heard(directive) for part in each.request.sources))
 
     def _origin(self, directive: Directive) -> int:
         """The operator's latest request that this turn follows from."""
@@ -139,7 +143,7 @@ class Team:
             data=(*(item for each in heard for item in each.data), *asked),
             url=heard[-1].url,
             written=heard[-1].written,
-            relayed=tuple(subject for each in heard for subject in each.subjects + each.relayed),
+            relayed=self._sources(directive),
             brief=arguments.brief,
             origin=self._origin(directive),
         )

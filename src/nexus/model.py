@@ -281,6 +281,10 @@ class Write(Struct, frozen=True):
     was_held: bool = False
     node_id: str | None = None
 
+    @property
+    def is_progress(self) -> bool:
+        return isinstance(self.content, Comment) and self.content.is_progress
+
 
 class Approval(Struct, frozen=True):
     id: str

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from nexus import texts
 from nexus.sim.server import Reply
-from support.harness import COMMIT, PUBLISH, Failing, Gate, matches
+from support.harness import COMMIT, PUBLISH, Failing, Gate, matches, tool
 
 SECONDARY = {"message": "You have exceeded a secondary rate limit."}
 CONTENT = {"message": "You have exceeded a secondary rate limit and are blocked from content creation."}
@@ -124,9 +125,12 @@ def test_the_last_request_of_a_quota_is_the_last_one_sent(nexus):
 
 def test_writes_are_paced_under_githubs_content_limit_across_a_restart(nexus):
     nexus.config["github"]["pace"] = True
-    nexus.start()
+    nexus.start().say(nexus.thread(), "hold: it", tool("progress", text="busy"))
+    release = nexus.holding("it")
     asked = [nexus.say(nexus.thread(nexus.control), "/help") for _ in range(30)]
     nexus.wait(lambda: any("paced: waiting until" in problem for problem in nexus.status()["problems"]))
+    release()
+    nexus.wait(lambda: nexus.events("write-refused", cause=texts.NO_ROOM_FOR_PROGRESS))
     nexus.wait(nexus.is_settled)
     nexus.restart()
     nexus.wait(lambda: nexus.status()["problems"])

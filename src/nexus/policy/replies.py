@@ -109,7 +109,7 @@ def findings(writes: Sequence[Write], leftovers: Leftovers | None) -> list[str]:
     pushed = False
     for write in writes:
         content, what = write.content, _KINDS.get(type(write.content))
-        if isinstance(content, Comment) and content.is_progress:
+        if write.is_progress:
             continue
         if write.state is WriteState.REFUSED and what:
             lines.append(texts.WRITE_REFUSED.format(what=what, cause=detail(write.cause or "")))

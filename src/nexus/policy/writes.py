@@ -101,8 +101,7 @@ def decide(write: Write, target: Target, scope: Scope | None, concerns: Sequence
         reasons.append(texts.WHY_KNOWS_PRIVATE)
     if write.was_held and not reasons:
         reasons.append(texts.WHY_HELD_BEFORE)  # or whoever can change a tier could release it
-    is_progress = isinstance(content, Comment) and content.is_progress
-    return Decision("drop" if is_progress else "hold", "; ".join(reasons)) if reasons else _SEND
+    return Decision("drop" if write.is_progress else "hold", "; ".join(reasons)) if reasons else _SEND
 
 
 def _is_in_scope(write: Write, scope: Scope, is_private: bool) -> bool:

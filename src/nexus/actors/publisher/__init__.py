@@ -12,7 +12,7 @@ from nexus.actors.publisher.delivery import Delivery
 from nexus.actors.publisher.job import Withheld, next_job
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError, Refused, Unavailable
-from nexus.model import Comment, Reaction, Upload, Write, WriteState
+from nexus.model import Reaction, Upload, Write, WriteState
 from nexus.policy.defusing import disowned
 from nexus.policy.drafts import Draft
 from nexus.policy.markdown import code_block, code_span
@@ -75,7 +75,7 @@ def _refuse(tx: Transaction, write: Write, cause: str, is_forbidden: bool) -> No
         return  # the operator was quicker
     outbox.refuse(tx, write, cause)
     thread, shown = repos.label(tx, write.thread), code_span(disowned(cause[:500]))
-    if isinstance(write.content, Comment) and write.content.is_progress:
+    if write.is_progress:
         return
     if isinstance(write.content, Draft):
         if write.was_held or not (write.worker and directives.is_open(tx, write.directive_id)):

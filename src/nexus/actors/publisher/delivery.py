@@ -11,7 +11,6 @@ from nexus.actors.wiring import Wiring
 from nexus.github.errors import RateLimited, Unavailable
 from nexus.github.payloads import Issue, Post, Pull, Repository
 from nexus.model import (
-    Comment,
     Content,
     Dashboard,
     NewIssue,
@@ -69,7 +68,7 @@ class Delivery:
         return True
 
     async def _begin(self, cleared: Cleared) -> int | None:
-        """The event that records the intent; None if the write was withdrawn meanwhile."""
+        """The event that records the intent; None if the write was withdrawn meanwhile, or is dropped."""
         now, installation, alerts = self._wiring.now(), self._job.repo.installation, self._wiring.alerts
         details = {"content": cleared.draft, "redacted": cleared.redacted, "approval": cleared.approval}
 
@@ -84,6 +83,9 @@ class Delivery:
 
         intent, wait, is_at_ease = await self._wiring.store.run(begin_unless_paced)
         subject = f"writes for installation {installation} are paced"
+        if wait and self._write.is_progress:  # it would hold up the 👀 and the answer behind it
+            await self._wiring.store.run(outbox.refuse, self._write, texts.NO_ROOM_FOR_PROGRESS)
+            return None
         if wait:
             alerts.begin("github", subject, f"waiting until {replies.when(now + wait)}", wait)
             raise RateLimited(min(wait, _PACE_AGAIN_SECONDS), "content")
@@ -106,7 +108,7 @@ class Delivery:
         outbox.complete(tx, write, url, landed.node_id if isinstance(landed, Post) else None)
         if isinstance(landed, Issue):
             self._note_issue(tx, Thread(write.thread.repo_id, landed.number), landed.node_id)
-        if isinstance(landed, Post) and isinstance(write.content, Comment) and write.content.is_progress:
+        if isinstance(landed, Post) and write.is_progress:
             workers.set_status_comment(tx, write.thread, landed.id)
         if isinstance(landed, Pull):
             thread = Thread(write.thread.repo_id, landed.number)

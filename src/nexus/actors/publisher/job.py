@@ -36,7 +36,7 @@ class Job(Struct, frozen=True):
     notices_issue: int | None  # in its repo
     overview_issue: int | None  # likewise
     replaces: int | None  # the comment that it is an edit of
-    is_aside: bool  # the dashboard, or a tool's write in a turn that is still running
+    is_aside: bool  # the dashboard, progress, or a tool's write in a turn that is still running
     obsolete: str | None  # why it is no longer wanted
     needed: Write | None
     approval: Approval | None  # given, and not used yet
@@ -62,6 +62,7 @@ def next_job(tx: Transaction, lane: Lane) -> Job | None:
         overview_issue=pinned.number if pinned and pinned.repo_id == lane.thread.repo_id else None,
         replaces=_replaces(tx, write.thread, content) if isinstance(content, Comment) else None,
         is_aside=isinstance(content, Dashboard)
+        or write.is_progress
         or (bool(write.worker) and directives.is_running(tx, write.directive_id)),
         obsolete=_why_obsolete(tx, write, needed, has_successor=len(queued) > 1),
         needed=needed,

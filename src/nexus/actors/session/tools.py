@@ -17,7 +17,7 @@ from nexus.actors.session.wishes import Refusal, Wish, Wishes
 from nexus.actors.wiring import Wiring
 from nexus.actors.workspace import Workspace
 from nexus.github.errors import GitHubError
-from nexus.model import Comment, Directive, Notice, WriteState
+from nexus.model import Directive, Notice, WriteState
 from nexus.sandbox.bubblewrap import SandboxError
 from nexus.sandbox.git import GitError
 from nexus.sandbox.mcp import Tool, ToolResult
@@ -108,8 +108,9 @@ class Toolbox:
 def _check_room(tx: Transaction, tool: str, directive: Directive) -> None:
     if not directives.is_running(tx, directive.id):
         raise Refusal(texts.NO_TURN)
-    asked = [write.content for write in outbox.of_directive(tx, directive.id) if write.worker]
-    counted = sum(not (isinstance(each, Comment) and each.is_progress) for each in asked)
+    counted = sum(
+        bool(write.worker) and not write.is_progress for write in outbox.of_directive(tx, directive.id)
+    )
     if tool not in _UNCOUNTED and counted >= _MOST_WRITES.get(tool, MAX_WRITES_PER_TURN):
         raise Refusal(texts.TOO_MANY_WRITES.format(limit=MAX_WRITES_PER_TURN))
 

@@ -13,7 +13,7 @@ from nexus.paths import Fatal
 from nexus.remote import ask
 from nexus.sim.model import Model
 from nexus.sim.webhooks import deliver, headers_for
-from support.harness import MODEL_KEY
+from support.harness import MODEL_KEY, Failing
 
 
 def save(nexus):
@@ -110,6 +110,27 @@ def test_a_bad_or_unreloadable_file_changes_nothing_and_polling_follows_a_good_o
     github |= {"pace": False, "repos": [nexus.app.full_name]}
     assert reload(nexus)["problems"] == []
     assert "\nunpaced" in nexus.ask(asked.thread, "unpaced")
+
+
+def test_a_respelled_repo_stays_watched_in_an_outage_and_a_removed_ones_work_stops(nexus):
+    nexus.config["limits"]["workers"] = 1
+    first, second = nexus.start().thread(), nexus.thread()
+    nexus.github.faults.append(down := Failing("GET", "^/app/installations$", 502, times=10**6))
+    nexus.config["github"]["repos"] = ["Operator/*"]
+    reload(nexus)
+    assert nexus.app.full_name in nexus.status()["repos"]
+    nexus.say(first, "hold: it")
+    nexus.holding("it")
+    nexus.say(second, "waiting")
+    nexus.wait(lambda: nexus.waits_for() == {"app-2": "a slot"})
+
+    down.times = 0
+    nexus.config["github"]["repos"] = []
+    reload(nexus)
+    nexus.noticed("no longer watches `Operator/app`")
+    for thread, words in ((first, "Ended:"), (second, "Not run:")):
+        nexus.wait(lambda thread=thread, words=words: words in "".join(nexus.replies(thread)))
+    assert len(nexus.events("cancel")) == 2
 
 
 @pytest.mark.long

@@ -1,6 +1,6 @@
 """Which repos are watched, since when, and how far each has been read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from sqlite3 import Row
 
 from nexus.model import Repo, Thread
@@ -26,9 +26,11 @@ def label(tx: Transaction, thread: Thread) -> str:
 
 
 def names(tx: Transaction, repo_id: int) -> set[str]:
-    """All that it is or was known by, in lower case."""
-    sql = """SELECT name FROM repos WHERE id = ?1 UNION SELECT name FROM former_names WHERE repo_id = ?1
-        UNION SELECT pattern FROM coverage WHERE repo_id = ?1"""
+    """All that it is or was known by, in lower case, but for what another repo is called now."""
+    sql = """SELECT name FROM repos WHERE id = ?1 UNION SELECT name FROM (
+            SELECT name FROM former_names WHERE repo_id = ?1
+            UNION SELECT pattern FROM coverage WHERE repo_id = ?1 AND pattern NOT LIKE '%/*'
+        ) WHERE lower(name) NOT IN (SELECT lower(name) FROM repos)"""
     return {row["name"].lower() for row in tx.rows(sql, repo_id)}
 
 
@@ -95,14 +97,24 @@ def set_control(tx: Transaction, repo_id: int) -> None:
     tx.rows("UPDATE repos SET is_control = (id = ?1) WHERE is_control != (id = ?1)", repo_id)
 
 
-def keep_only(tx: Transaction, patterns: Sequence[str]) -> None:
-    """Stop watching what no pattern covers. Watching it again later starts afresh."""
+def stand_ins(tx: Transaction, unanswered: Collection[str]) -> list[str]:
+    """The patterns that one of `unanswered`, if it is new, may turn out to be another spelling of."""
+    known = {row["pattern"] for row in tx.rows("SELECT pattern FROM watches")}
+    owners = tuple(f"{pattern.partition('/')[0]}/" for pattern in unanswered if pattern not in known)
+    sql = "SELECT pattern, lower(name) FROM coverage JOIN repos ON id = repo_id"
+    # The name differs from the pattern once a repo has moved to another owner.
+    return list({row[0] for row in tx.rows(sql) if any(each.startswith(owners) for each in row)})
+
+
+def keep_only(tx: Transaction, patterns: Sequence[str]) -> list[Repo]:
+    """Stop watching what no pattern covers, and return that. Watching it again later starts afresh."""
     tx.rows(f"DELETE FROM watches WHERE pattern NOT IN ({','.join('?' * len(patterns))})", *patterns)
-    for row in tx.rows(
-        """UPDATE repos SET watched_since = NULL
-        WHERE watched_since IS NOT NULL AND id NOT IN (SELECT repo_id FROM coverage) RETURNING name"""
-    ):
-        tx.audit("poller", "unwatch", repo=row["name"])
+    sql = """UPDATE repos SET watched_since = NULL
+        WHERE watched_since IS NOT NULL AND id NOT IN (SELECT repo_id FROM coverage) RETURNING *"""
+    dropped = [_repo(row) for row in tx.rows(sql)]
+    for repo in dropped:
+        tx.audit("poller", "unwatch", repo=repo.name)
+    return dropped
 
 
 def projects(tx: Transaction, name: str | None = None) -> list[Repo]:

@@ -1,19 +1,20 @@
 """Turn the configured names into ids: the operator, the bot, and the repos to watch."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from nexus import texts
 from nexus.actors.patience import persist
 from nexus.actors.wiring import CONTROL_UNUSABLE, Wiring
 from nexus.config.schema import GitHubConfig
 from nexus.github import app
 from nexus.github.errors import GitHubError, Refused, Unauthorized
 from nexus.github.payloads import Repository
-from nexus.model import Identity
+from nexus.model import Directive, Identity, Repo
 from nexus.paths import Fatal
-from nexus.store import Transaction, pins, repos
+from nexus.store import Transaction, directives, outbox, pins, repos, stops, workers
 from nexus.supervision import together
 
 _MOST_ASKED_BY_NAME = 10  # of one owner; with more, listing all its repos is cheaper
@@ -26,6 +27,7 @@ class Discovery:
         self._wiring = wiring
         self._github = wiring.github
         self._config = wiring.setup.config.github
+        self._unanswered: set[str] = set()  # in this run: those of which GitHub said neither yes nor no
         self._unsettled = {
             *self._config.repos,
             *(f"{name.partition('/')[0]}/*" for name in self._config.repos),
@@ -33,7 +35,7 @@ class Discovery:
 
     async def run(self, config: GitHubConfig) -> bool:
         """Bring the store's watched repos up to date, and say whether every name was settled."""
-        wiring, self._config = self._wiring, config
+        wiring, self._config, self._unanswered = self._wiring, config, set()
         await persist(wiring.alerts, *CONTROL_UNUSABLE, self._settle_control, through=(GitHubError,))
         by_owner, unsettled = defaultdict(list), set[str]()
         for pattern in self._config.repos:
@@ -44,7 +46,7 @@ class Discovery:
         for pattern in self._unsettled - unsettled:
             wiring.alerts.end("poller", _subject(pattern))
         self._unsettled = unsettled
-        await wiring.store.run(repos.keep_only, [config.repo, *config.repos])
+        await wiring.store.run(_keep_only, [config.repo, *config.repos], self._unanswered)
         return not unsettled
 
     async def _settle_control(self) -> None:
@@ -108,6 +110,7 @@ class Discovery:
                 found = {repo.full_name.lower(): (installation, [repo]) for repo in granted}
                 found[everything] = listed
             elif everything in unsettled and not is_wanted:
+                self._unanswered.update(patterns)
                 return  # each name would fail alike
         for pattern in sorted({*patterns} - {*found, everything}):  # one that is not listed may be renamed
             if one := await self._find(pattern, unsettled):
@@ -120,6 +123,7 @@ class Discovery:
             found = await app.find_repos(self._github, pattern)
         except GitHubError as error:
             unsettled.add(pattern)
+            self._unanswered.update([pattern] if must_exist else ())
             problem = None if error.has_alert else str(error)
         else:
             if found is None and must_exist:
@@ -140,6 +144,31 @@ class Discovery:
                 )
 
         await self._wiring.store.run(cover)
+
+
+def _keep_only(tx: Transaction, patterns: Sequence[str], unanswered: Collection[str]) -> None:
+    for repo in repos.keep_only(tx, [*patterns, *repos.stand_ins(tx, unanswered)]):
+        _stop_work_in(tx, repo)
+
+
+def _stop_work_in(tx: Transaction, repo: Repo) -> None:
+    """Since a `/stop` there would no longer be heard."""
+    by_worker: defaultdict[str | None, list[Directive]] = defaultdict(list)
+    for directive in directives.unfinished(tx):
+        project = workers.get(tx, directive.worker).repo_id if directive.worker else None
+        if repo.id in (directive.thread.repo_id, project):
+            by_worker[directive.worker].append(directive)
+    cause = texts.UNWATCHED.format(repo=repo.name)
+    for worker, ended in by_worker.items():
+        if worker:
+            stops.stop_worker(tx, worker, ended, cause)
+        else:
+            for directive in ended:
+                directives.cancel(tx, directive, cause)
+    if ids := [directive.id for ended in by_worker.values() for directive in ended]:
+        outbox.add_notice(
+            tx, texts.UNWATCHED_NOTICE.format(repo=repo.name), f"unwatched {repo.id} {max(ids)}"
+        )
 
 
 def _subject(pattern: str) -> str:

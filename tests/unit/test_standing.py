@@ -1,6 +1,8 @@
 """The operator's instructions and skills, as files on a disk."""
 
 import os
+import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +10,8 @@ import pytest
 from nexus.actors.session import standing
 from nexus.actors.session.standing import skills
 from nexus.policy.standing import description
+from nexus.store import Transaction, repos
+from nexus.store.schema import migrate
 
 SECRET = "a-secret-value"
 
@@ -54,6 +58,19 @@ def test_a_repos_file_is_found_in_any_case_and_by_its_present_name_first(desk):
     assert ("PRESENT" in told, "FORMER" in told) == (True, False)
 
 
+def test_a_repo_answers_to_no_wildcard_and_to_no_name_that_another_has_taken():
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        database.row_factory = sqlite3.Row
+        migrate(database)
+        tx = Transaction(database, str)
+        for pattern in ("opal/*", "opal/tool"):
+            repos.cover(tx, pattern, 0, 7, [(1, "Opal/Tool", None)])
+        repos.rename(tx, repos.get(tx, 1), "Opal/legacy")
+        assert repos.names(tx, 1) == {"opal/tool", "opal/legacy"}
+        repos.know(tx, 2, "opal/TOOL", 7)
+        assert (repos.names(tx, 1), repos.names(tx, 2)) == ({"opal/legacy"}, {"opal/tool"})
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -80,6 +97,12 @@ def test_instructions_that_cannot_be_used_are_left_out_with_the_cause(desk, cont
         "---\ndescription: >-\n  Use when:\n\n  it fits\nname: x\n---\nBody",
         "---\nname: x\n---\n\n# Use when: it fits\nBody",
         "Use when: it fits\n\ndescription: not this",
+        '---\ndescription: "Use when: it fits"  # a remark\n---',
+        "---\ndescription: 'Use when:\n  it fits' # a remark\nname: [\n---",
+        "---\ndescription: | # a remark\n  Use when: it fits\n---",
+        "---\ndescription: Use when: it fits # a remark\n---",
+        '---\ndescription: "Use when:\\tit \\0\\ud800fits"\n---',
+        "---\ndescription: # none\n---\n<!-- a\nremark -->\n# Use when: it fits",
     ],
 )
 def test_a_skills_description(text):

@@ -13,7 +13,6 @@ from importlib.resources import files
 import anyio
 
 from nexus import claims, disk, heap, logs
-from nexus.actors import notifier
 from nexus.actors.audit import AuditWriter
 from nexus.actors.censor import Censor
 from nexus.actors.control import Control
@@ -45,7 +44,6 @@ from nexus.store import Store, Transaction, events, pins, settings, stops
 from nexus.supervision import (
     Actor,
     Channel,
-    ChildSpec,
     GaveUp,
     Report,
     StartFailed,
@@ -92,7 +90,6 @@ class _Daemon:
         self._is_revoked = state.revoked.exists()
         self._alerts = alerts
         self._pager = pager
-        self._tending = anyio.Lock()
         self._disk = disk.Disk(state, setup.config.limits.min_free_mb, self._alerts)
         self._disk.keep_reserve()  # on a full disk, this makes the room to start
         self._listening: socket.socket
@@ -207,22 +204,6 @@ class _Daemon:
         await anyio.sleep(_STUCK_SECONDS)
         await Notifier(self._wiring, self._pager).run(lambda: None)
 
-    async def _test_push(self) -> object:
-        await self._tend_notifier()  # or a test could pass while nothing watches
-        return await self._pager.test()
-
-    async def _tend_notifier(self) -> None:
-        """It is in the tree for as long as there is somewhere to push to."""
-        async with self._tending:
-            is_wanted = await anyio.to_thread.run_sync(self._pager.is_wanted)
-            if is_wanted and notifier.NAME not in self._root:
-                build = partial(Notifier, self._wiring, self._pager)
-                await self._root.start_child(ChildSpec(notifier.NAME, build))
-            elif not is_wanted and notifier.NAME in self._root:
-                await self._root.terminate_child(notifier.NAME)
-                await self._root.delete_child(notifier.NAME)
-                self._pager.end_alerts()
-
     async def _refit_tree(self, footing: Footing) -> None:
         """After a reload, for the actors that were built from a secret."""
         old, self._footing = self._footing, footing
@@ -230,7 +211,7 @@ class _Daemon:
             for supervisor in list(self._root.supervisors()):
                 if "webhook" in supervisor:
                     await supervisor.respawn("webhook", "its secret has changed")
-        await self._tend_notifier()
+        await self._pager.read_addresses()
 
     def _actors(self, reloader: Reloader) -> Mapping[str, Callable[[], Actor] | None]:
         wiring, webhook = self._wiring, self._webhook
@@ -243,7 +224,7 @@ class _Daemon:
 
         return {
             "audit": partial(AuditWriter, wiring),
-            "control": lambda: Control(wiring, self._listening, self._root, reloader, self._test_push),
+            "control": lambda: Control(wiring, self._listening, self._root, reloader, self._pager.test),
             "minter": partial(Minter, wiring),
             "publisher": partial(Publisher, wiring),
             "dispatcher": dispatcher,
@@ -252,7 +233,7 @@ class _Daemon:
             "webhook": (lambda: Webhook(wiring, webhook, self._footing.webhook_secret)) if webhook else None,
             "overview": partial(Overview, wiring),
             "janitor": partial(Janitor, wiring),
-            notifier.NAME: partial(Notifier, wiring, self._pager) if self._pager.is_wanted() else None,
+            "notifier": partial(Notifier, wiring, self._pager),
         }
 
     async def _observe(self, report: Report) -> None:

@@ -2,12 +2,19 @@
 
 import json
 import signal
+import socket
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import AsyncMock, Mock
 
+import anyio
 import pytest
 
+from nexus.actors.notifier.addresses import Address, Failure
+from nexus.actors.notifier.pager import Pager
+from nexus.logs import Alerts
 from nexus.paths import StateFolder
+from nexus.policy.troubles import Trouble
 from nexus.sim.server import Reply, Server
 from support.harness import SUPPORT, Failing, descendants
 
@@ -96,15 +103,11 @@ def test_trying_the_urls(nexus, phone):
     secret = nexus.config_file.parent / "secrets" / "NOTIFY_EMERGENCY_URL"
     secret.unlink()
     nexus.start()
-
-    def is_on():
-        return "notifier" in [actor["name"] for actor in nexus.status()["actors"]]
-
     done = nexus.cli("notify", "--test")
-    assert (done.returncode, "secrets/NOTIFY_URL" in done.stderr, is_on()) == (2, True, False)
+    assert (done.returncode, "secrets/NOTIFY_URL" in done.stderr) == (2, True)
     secret.write_text(f"{phone.address('urgent')}, nonesuch://{TOKEN}\r\n")
     done = nexus.cli("notify", "--test")
-    assert (done.returncode, phone.titles("urgent"), is_on()) == (2, ["nexus: a test"], True)
+    assert (done.returncode, phone.titles("urgent")) == (2, ["nexus: a test"])
     assert "(1 of 2): sent\nNOTIFY_EMERGENCY_URL (2 of 2): apprise does not accept this URL" in done.stdout
     assert TOKEN not in done.stdout + nexus.alerts()
     assert "\n[redacted]\n" in nexus.ask(nexus.thread(), phone.address("urgent"))
@@ -115,7 +118,49 @@ def test_trying_the_urls(nexus, phone):
         nexus.config_file.write_text(json.dumps(nexus.config))
         assert "nexus's own" in nexus.cli("reload").stderr
     secret.unlink()
-    assert (nexus.cli("reload").returncode, is_on(), nexus.status()["problems"]) == (0, False, [])
+    assert (nexus.cli("reload").returncode, nexus.status()["problems"]) == (0, [])
+
+
+@pytest.mark.long
+def test_a_public_control_repo_is_pushed_to_a_url_that_came_after_the_start(nexus, phone):
+    hurry(nexus)
+    del nexus.env["NOTIFY_URL"]
+    (nexus.config_file.parent / "secrets" / "NOTIFY_EMERGENCY_URL").unlink()
+    nexus.start().control.private = False
+    nexus.wait(lambda: nexus.status()["stopped"])
+    nexus.save_key(phone.address("all"), "NOTIFY_URL")
+    assert nexus.cli("notify", "--test").returncode == 0
+    nexus.wait(lambda: "GitHub refuses nexus" in phone.titles())
+
+
+def test_a_failed_push_may_have_arrived_unless_there_was_no_connection():
+    def send(url):
+        return anyio.run(Address("it", True, url).send, "title", "body", "info")
+
+    with socket.socket() as service:
+        service.bind(("127.0.0.1", 0))
+        url = f"json://127.0.0.1:{service.getsockname()[1]}/?rto=0.1"
+        assert not send(url).maybe_sent
+        service.listen()  # and never answer
+        assert send(url).maybe_sent
+
+
+@pytest.mark.parametrize(("maybe_sent", "tries", "dropped"), [(True, 3, 1), (False, 6, 0)])
+def test_a_push_that_may_have_arrived_gets_few_tries_even_across_restarts(
+    tmp_path, monkeypatch, maybe_sent, tries, dropped
+):
+    monkeypatch.setattr(Address, "send", send := AsyncMock(return_value=Failure("no", maybe_sent=maybe_sent)))
+
+    async def one_life():
+        pager = Pager(tmp_path, StateFolder(tmp_path), Alerts(), Mock())
+        pager.addresses = [address := Address("it", True, "a://b")]
+        pager.observe({Trouble.DIED: ""})
+        await pager.deliver(address)
+        await pager.save()
+        return [event for event, _ in pager.unrecorded]
+
+    *_, events = [anyio.run(one_life) for _ in range(6)]
+    assert (send.call_count, events.count("push-dropped")) == (tries, dropped)
 
 
 @pytest.mark.long

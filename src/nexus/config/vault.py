@@ -22,6 +22,7 @@ from nexus.config.secrets import (
 )
 from nexus.policy.redaction import SHAPES, Rule, exactly, secret_rules
 
+ALWAYS_SECRET = frozenset({*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS})  # whatever the config says
 _VALUES_KEPT = 2  # under each name: the one before may still be about
 _PROXY_PASSWORD = re.compile(r"(?:\w+://)?[^:/]*:(.+)@[^@]*")
 
@@ -74,7 +75,7 @@ class Vault:
 
     def _values(self) -> Iterator[tuple[str, str]]:
         folder = self._setup.secrets_folder
-        names = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS}
+        names = set(ALWAYS_SECRET)
         names.update(name for agent in self._setup.config.agents.values() for name in agent.secrets)
         with suppress(OSError):
             names.update(path.name for path in folder.iterdir() if path.is_file())

@@ -1,5 +1,7 @@
 """Tells the operator what GitHub cannot: it watches the alerts, and has the pager push the grave ones."""
 
+from collections.abc import Iterator
+
 import anyio
 from anyio.abc import TaskGroup
 
@@ -14,10 +16,10 @@ from nexus.policy.troubles import ON_GITHUB, Trouble
 from nexus.store import Transaction
 from nexus.supervision import Ready, Signal, background, backoff
 
-NAME = "notifier"
 _LOOK_SECONDS = 1
 _RECORD_SECONDS = 1
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2, 120
+_DOUBTFUL_RETRY_SECONDS = 20  # there are few such tries, so they must outlast a blip
 
 
 class Notifier:
@@ -29,21 +31,30 @@ class Notifier:
         self._recorded = Signal()
 
     async def run(self, ready: Ready) -> None:
-        wiring, pager, read_for = self._wiring, self._pager, None
+        pager = self._pager
         ready()
+        await pager.read_addresses()
         async with background() as tasks:
             tasks.start_soon(self._keep_record)
             while True:
-                if read_for is not wiring.setup or any(map(pager.next_for, pager.addresses)):
-                    read_for = wiring.setup
-                    await pager.read_addresses()
+                while not pager.addresses:
+                    await pager.readdressed.next.wait()
                 self._serve_new_addresses(tasks)
-                found = (_trouble_of(alert, wiring.control_installation) for alert in wiring.alerts.current())
-                unknown = ON_GITHUB if wiring.github.tokens.is_revoked else ()
-                pager.observe({trouble: "" for trouble in found if trouble}, unknown)
+                unknown = ON_GITHUB if self._wiring.github.tokens.is_revoked else ()
+                pager.observe(dict.fromkeys(self._troubles(), ""), unknown)
                 await pager.save()
                 self._looked.fire()
                 await anyio.sleep(_LOOK_SECONDS)
+                if any(map(pager.next_for, pager.addresses)):  # a URL may have been mended
+                    await pager.read_addresses()
+
+    def _troubles(self) -> Iterator[Trouble]:
+        wiring = self._wiring
+        if wiring.control_is_private is False:
+            yield Trouble.ACCESS
+        for alert in wiring.alerts.current():
+            if trouble := _trouble_of(alert, wiring.control_installation):
+                yield trouble
 
     def _serve_new_addresses(self, tasks: TaskGroup) -> None:
         for address in {*self._pager.addresses} - self._served:
@@ -61,11 +72,10 @@ class Notifier:
             with anyio.move_on_after(_RECORD_SECONDS):  # the intent goes first, if the store allows
                 while pager.unrecorded:
                     await self._recorded.next.wait()
-            if await pager.deliver(address, is_retry=failures > 0):
-                failures = 0
-            else:
-                await anyio.sleep(backoff(failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS))
-                failures += 1
+            if failure := await pager.deliver(address, is_retry=failures > 0):
+                first = _DOUBTFUL_RETRY_SECONDS if failure.maybe_sent else _FIRST_RETRY_SECONDS
+                await anyio.sleep(backoff(failures, first, _LONGEST_RETRY_SECONDS))
+            failures = failures + 1 if failure else 0
         self._served.remove(address)
 
     async def _keep_record(self) -> None:
@@ -75,7 +85,7 @@ class Notifier:
             while True:
                 while unrecorded:
                     event, details = unrecorded[0]
-                    await self._wiring.store.run(Transaction.audit, NAME, event, **details)
+                    await self._wiring.store.run(Transaction.audit, "notifier", event, **details)
                     del unrecorded[0]
                     self._recorded.fire()
                 await self._looked.next.wait()

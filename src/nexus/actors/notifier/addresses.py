@@ -10,24 +10,18 @@ import msgspec
 from msgspec import Struct
 
 from nexus import texts
-from nexus.config.secrets import (
-    GITHUB_TOKEN_NAMES,
-    MODEL_KEY_NAMES,
-    NOTIFY_SECRETS,
-    NOTIFY_URL,
-    OWN_SECRETS,
-    notify_urls,
-)
+from nexus.config.secrets import NOTIFY_SECRETS, NOTIFY_URL, notify_urls
+from nexus.config.vault import ALWAYS_SECRET
 from nexus.sandbox.process import spawn
 
 _PROGRAM = (sys.executable, "-P", str(Path(__file__).with_name("through_apprise.py")))
-_NOT_PASSED_ON = {*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS}
 _ATTEMPT_SECONDS = 30
 
 
 class Failure(Struct, frozen=True):
     problem: str
     is_mistake: bool = False  # trying again will not mend it
+    maybe_sent: bool = False  # as when a service is slow to answer, or one of a URL's targets fails
 
 
 class Address(Struct, frozen=True):
@@ -53,7 +47,7 @@ class Address(Struct, frozen=True):
     async def _order(self, message: dict[str, str]) -> Failure | None:
         if self.unreadable:
             return Failure(self.unreadable, is_mistake=True)
-        env = {name: value for name, value in os.environ.items() if name not in _NOT_PASSED_ON}
+        env = {name: value for name, value in os.environ.items() if name not in ALWAYS_SECRET}
         order, word = msgspec.json.encode({"url": self.url, **message}), ""
         try:
             with anyio.move_on_after(_ATTEMPT_SECONDS):
@@ -68,8 +62,10 @@ class Address(Struct, frozen=True):
                 return Failure(texts.PUSH_NO_APPRISE.format(python=sys.executable), is_mistake=True)
             case "rejected":
                 return Failure(texts.PUSH_BAD_URL, is_mistake=True)
+            case "unreached":
+                return Failure(texts.PUSH_NOT_TAKEN.format(how="could not be reached"))
         how = f"answered {word}" if word.isdecimal() else "did not take the push"
-        return Failure(texts.PUSH_NOT_TAKEN.format(how=how))
+        return Failure(texts.PUSH_NOT_TAKEN.format(how=how), maybe_sent=True)
 
 
 def read(secrets_folder: Path) -> list[Address]:

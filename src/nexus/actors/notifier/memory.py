@@ -16,6 +16,7 @@ class Parcel(Struct):
     push: Push
     queued_at: float
     delivered: list[str] = []  # to the addresses with these ids
+    doubts: dict[str, int] = {}  # by address id: the tries that failed, but may have arrived
 
 
 class Memory(Struct):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
 import anyio
@@ -14,18 +13,21 @@ from nexus.actors.notifier.addresses import Address, Failure
 from nexus.actors.notifier.memory import Memory, Parcel
 from nexus.config.vault import Vault
 from nexus.paths import Exit, Fatal, StateFolder
+from nexus.policy import dashboard
 from nexus.policy.troubles import Lookout, Push, Trouble
-from nexus.supervision import together
+from nexus.supervision import Signal, together
 
 _SURFACE = "notifier"
 _MOST_PARCELS, _MOST_UNRECORDED = 20, 40
 _TRIED_FOR_SECONDS = 86_400
+_MOST_DOUBTS = 3
 _LAST_WORDS_SECONDS = 15
 
 
 class Pager:
     def __init__(self, secrets_folder: Path, state: StateFolder, alerts: logs.Alerts, vault: Vault) -> None:
         self.addresses: list[Address] = []
+        self.readdressed = Signal()
         self._secrets_folder = secrets_folder
         self._file = state.root / "pushes.json"
         self._alerts = alerts
@@ -37,10 +39,6 @@ class Pager:
         self._happened: dict[Trouble, str] = {}
         self._saved = b""
         self._saving = anyio.Lock()
-
-    def is_wanted(self) -> bool:
-        """Blocks."""
-        return bool(addresses.read(self._secrets_folder))
 
     def happened(self, trouble: Trouble, actor: str = "") -> None:
         """For a trouble that is an event rather than a state."""
@@ -66,32 +64,36 @@ class Pager:
         found = await anyio.to_thread.run_sync(addresses.read, self._secrets_folder)
         if found != self.addresses:
             await anyio.to_thread.run_sync(self._vault.refresh)
-            self.end_alerts()
+            for address in self.addresses:
+                self._show(address, None)
             self.addresses = found
-
-    def end_alerts(self) -> None:
-        for address in self.addresses:
-            self._show(address, None)
+            self.readdressed.fire()
 
     async def check(self, address: Address) -> None:
         if (failure := await address.check()) and address in self.addresses:
             self._show(address, failure)
 
-    async def deliver(self, address: Address, is_retry: bool = False) -> bool:
-        """Send it all that it is due, in order. False if one did not get through."""
+    async def deliver(self, address: Address, is_retry: bool = False) -> Failure | None:
+        """Send it all that it is due, in order, up to one that is to be tried again."""
         while parcel := self.next_for(address):
             push = parcel.push
-            when = f"{datetime.fromtimestamp(push.at, UTC):%Y-%m-%d %H:%M} UTC"
             kind = "failure" if push.is_emergency else "success" if push.is_all_clear else "warning"
-            failure = await address.send(*push.words(when), kind)
-            self._show(address, failure)
+            failure = await address.send(*push.words(dashboard.minute(push.at)), kind)
+            if address in self.addresses:  # else nothing would end the alert
+                self._show(address, failure)
             if not (failure and is_retry):
                 self._note_outcome(address, failure, _details(push))
-            if failure:
-                return False
-            parcel.delivered.append(address.id)
+            if failure is None:
+                parcel.delivered.append(address.id)
+            elif failure.maybe_sent:
+                parcel.doubts[address.id] = parcel.doubts.get(address.id, 0) + 1
             await self.save()
-        return True
+            if failure and _is_due(parcel, address):
+                return failure
+            if failure:
+                self._note("push-dropped", **_details(push), to=address.label)
+            is_retry = False
+        return None
 
     async def test(self) -> list[dict[str, object]]:
         await self.read_addresses()
@@ -105,7 +107,8 @@ class Pager:
             failure = await address.send(title, body.format(to=address.label), kind)
             self._show(address, failure)
             self._note_outcome(address, failure, {"about": "test"})
-            outcomes[address] = msgspec.to_builtins(failure) or {"problem": None, "is_mistake": False}
+            problem, is_mistake = (failure.problem, failure.is_mistake) if failure else (None, False)
+            outcomes[address] = {"problem": problem, "is_mistake": is_mistake}
 
         async with together() as tasks:
             for address in tried:
@@ -151,7 +154,8 @@ class Pager:
 
 
 def _is_due(parcel: Parcel, address: Address) -> bool:
-    return (address.takes_routine or parcel.push.is_emergency) and address.id not in parcel.delivered
+    is_done = address.id in parcel.delivered or parcel.doubts.get(address.id, 0) >= _MOST_DOUBTS
+    return (address.takes_routine or parcel.push.is_emergency) and not is_done
 
 
 def _details(push: Push) -> dict[str, str]:

@@ -4,11 +4,35 @@ apprise's own messages can quote the URL, so nothing of them leaves here but an 
 """
 
 import json
+import os
 import re
-import signal
+import socket
 import sys
+import threading
+from typing import Any
 
-_LIFE_SECONDS = 60  # should the daemon be killed meanwhile
+_LIFE_SECONDS = 25  # within the daemon's patience, so that it learns whether anything can have been sent
+_connected = threading.Event()
+_connect = socket.socket.connect
+
+
+def _connect_and_note(sock: socket.socket, address: Any) -> None:
+    """apprise reports a service that is slow to answer just like one that it never reached."""
+    if sock.gettimeout() == 0:  # the outcome will not be seen here
+        _connected.set()
+    _connect(sock, address)
+    _connected.set()
+
+
+def _failure() -> str:
+    return "failed" if _connected.is_set() else "unreached"
+
+
+def _end(word: str) -> None:
+    try:
+        print(word, flush=True)
+    finally:
+        os._exit(0)  # whatever threads still hang
 
 
 def deliver(order: dict[str, str]) -> str:
@@ -26,9 +50,12 @@ def deliver(order: dict[str, str]) -> str:
     if result:
         return "ok"
     status = re.search(r"error=([1-5]\d\d)\b", " ".join(entry.message for entry in result.logs()))
-    return status[1] if status else "failed"
+    return status[1] if status else _failure()
 
 
 if __name__ == "__main__":
-    signal.alarm(_LIFE_SECONDS)
-    print(deliver(json.load(sys.stdin)))
+    socket.socket.connect = _connect_and_note  # type: ignore[assignment, method-assign]
+    timer = threading.Timer(_LIFE_SECONDS, lambda: _end(_failure()))
+    timer.daemon = True
+    timer.start()
+    _end(deliver(json.load(sys.stdin)))

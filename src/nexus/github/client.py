@@ -40,6 +40,7 @@ _REQUESTS_AT_ONCE = 48  # GitHub allows 100
 _WRITES_AT_ONCE, _QUERIES_AT_ONCE = 6, 32
 _REPLICATION_SECONDS = 5  # a token this new can get a 401 and still be good
 _MAX_REDIRECTS = 3
+REDIRECTS = (301, 302, 303, 307, 308)
 _FAILURES_IN_AN_OUTAGE = 3  # in a row, whatever was asked
 OUTAGE = ("github", "an outage")
 _HEADERS = {
@@ -82,6 +83,7 @@ class _Call(Struct, frozen=True):
     etag: str | None
     limits: tuple[Limit, ...]  # its quota first
     is_poll: bool
+    follows: bool
 
 
 class Client:
@@ -157,14 +159,17 @@ class Client:
         etag: str | None = None,
         writes: bool = False,
         is_poll: bool = False,
+        follows: bool = True,
     ) -> Response:
-        """Raises a `GitHubError` for anything but success or 304. A 401 is retried once, signed anew."""
+        """Raises a `GitHubError` for anything but success or 304. A 401 is retried once, signed anew.
+
+        Without `follows`, a redirect is returned, unless it is a renamed repo's.
+        """
         url = self.endpoints.rest + path if path.startswith("/") else path
         limits: tuple[Limit, ...] = ("GraphQL" if url == self.endpoints.graphql else "REST", "secondary")
         encoded = None if body is None else msgspec.json.encode(body)
-        call = _Call(
-            installation, method, url, encoded, etag, (*limits, "content") if writes else limits, is_poll
-        )
+        limits = (*limits, "content") if writes else limits
+        call = _Call(installation, method, url, encoded, etag, limits, is_poll, follows)
         try:
             return await self._attempt(call)
         except Unauthorized:
@@ -201,7 +206,8 @@ class Client:
         if pacer:
             pacer.after(response)
         now = self.clock.now()
-        error = decipher(response.status, response.headers, response.body, now, quota)
+        is_pointer = not call.follows and response.status in REDIRECTS
+        error = None if is_pointer else decipher(response.status, response.headers, response.body, now, quota)
         if isinstance(error, Broken):
             raise self._count(error)
         self._failures = 0
@@ -230,6 +236,7 @@ class Client:
         if call.body is not None:
             headers["content-type"] = "application/json"
         room_to_post = self._room_to_write if "content" in call.limits else self._room_to_query
+        followed = (301, 302, 307, 308) if call.follows else (301,)
         for _ in range(_MAX_REDIRECTS):
             if not self.endpoints.is_ours(url):
                 raise Unavailable(f"GitHub pointed to {url}, which is not under github.api_url")
@@ -242,7 +249,7 @@ class Client:
                 raise self._count(
                     Unavailable(f"GitHub cannot be reached: {error}", error.maybe_sent)
                 ) from None
-            if response.status not in (301, 302, 307, 308) or "location" not in response.headers:
+            if response.status not in followed or "location" not in response.headers:
                 return response
             url = urljoin(url, response.headers["location"])
         raise Unavailable("GitHub redirected too often")

@@ -1,18 +1,16 @@
 """Files that GitHub serves outside its API: attachments and the logs of jobs."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from string import punctuation
 from urllib.parse import quote, urljoin, urlsplit
 
-from nexus.github.client import READ_SECONDS, Client
+from nexus.github.client import READ_SECONDS, REDIRECTS, Client
 from nexus.github.endpoints import Endpoints
-from nexus.github.errors import GitHubError, Limit, RateLimited, decipher
-from nexus.net.client import HttpClient, NetworkError, Streamed
+from nexus.github.errors import GitHubError
+from nexus.net.client import HttpClient, NetworkError, Response, Streamed
 
 _MAX_HOPS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
-_LIMITS: tuple[Limit, ...] = ("REST", "secondary")
 _HEADERS = {"user-agent": "nexus-supervisor", "accept": "*/*"}
 
 
@@ -30,7 +28,7 @@ async def download(client: Client, url: str) -> AsyncIterator[Streamed]:
     """Without any credential, and from GitHub's own hosts only, however it is redirected."""
     for _ in range(_MAX_HOPS):
         client.tokens.check_standing()
-        async with _get(client.endpoints, url, {}) as response:
+        async with _get(client.endpoints, url) as response:
             if response.status == 200:
                 yield response
                 return
@@ -39,37 +37,28 @@ async def download(client: Client, url: str) -> AsyncIterator[Streamed]:
 
 
 async def storage_address(client: Client, installation: int, path: str) -> str:
-    """Where a REST `path` redirects to. `Client` would refuse that address, or take its token there."""
-    client.gate.check(installation, _LIMITS)
-    url, token = client.endpoints.rest + path, await client.tokens.get(installation)
-    async with _get(client.endpoints, url, {"authorization": f"Bearer {token.value}"}) as response:
-        if response.status < 400:
-            return _next_hop(url, response)
-        body = await anext(response.chunks, b"")
-    error = decipher(response.status, response.headers, body, client.clock.now())
-    if isinstance(error, RateLimited):
-        await client.gate.close(installation, error)
-    assert error
-    raise error
+    """Where a REST `path` redirects to, which is no place for the token."""
+    response = await client.request(installation, "GET", path, follows=False)
+    return _next_hop(client.endpoints.rest + path, response)
 
 
 @asynccontextmanager
-async def _get(endpoints: Endpoints, url: str, headers: Mapping[str, str]) -> AsyncIterator[Streamed]:
+async def _get(endpoints: Endpoints, url: str) -> AsyncIterator[Streamed]:
     url = quote(url, safe=punctuation, errors="replace")
     if not endpoints.serves_files(url):
         raise NotServed("it lies on a host that is not GitHub's")
     try:
         async with (
             HttpClient(url, READ_SECONDS) as http,
-            http.stream(url, {**_HEADERS, **headers}, None) as response,
+            http.stream(url, _HEADERS, None) as response,
         ):
             yield response
     except NetworkError:
         raise NotServed("the connection to GitHub failed", is_passing=True) from None
 
 
-def _next_hop(url: str, response: Streamed) -> str:
-    if response.status not in _REDIRECTS or "location" not in response.headers:
+def _next_hop(url: str, response: Response | Streamed) -> str:
+    if response.status not in REDIRECTS or "location" not in response.headers:
         raise NotServed(f"GitHub answered {response.status}", response.status, response.status >= 500)
     try:
         url = urljoin(url, response.headers["location"])

@@ -63,7 +63,12 @@ def test_a_worker_reads_and_searches_its_project_and_public_repos_as_fenced_data
         world.comment(long, nexus.colleague, f"Remark {number}. {'word ' * 400}")
     swapped = nexus.thread()
     world.edit(swapped, nexus.colleague, "CANARY")
-    swapped.edits[-1].at += 3600
+    world.edit(swapped, nexus.operator, "CANARY, with a box ticked")
+    world.retitle(swapped, nexus.colleague, "A needle CANARY")
+    world.edit(remark := world.comment(swapped, nexus.colleague, "Harmless."), nexus.colleague, "CANARY")
+    world.edit(issue, nexus.operator, issue.body + " Amended.")
+    for change in (*swapped.edits[1:], *swapped.renames, remark.edits[-1], issue.edits[-1]):
+        change.at += 3600
     for post in nexus.app.posts:
         post.created_at = post.updated_at = post.created_at - 60
         post.submitted_at = post.submitted_at and post.created_at
@@ -104,7 +109,7 @@ def test_a_worker_reads_and_searches_its_project_and_public_repos_as_fenced_data
     shown = re.findall(r"Remark (\d+)", cut)
     assert (shown[-1], "State: closed" in cut, len(cut) < 50_000) == ("129", True, True)
     assert f"[{130 - len(shown)} older blocks" in cut
-    assert texts.CHANGED_SINCE in changed
+    assert changed.count(texts.CHANGED_SINCE) == 3
     assert texts.POST_WITHHELD in skipped
     assert "In the open." in public
     assert f"pull request Operator/app#{pull.number}" in hits
@@ -225,6 +230,13 @@ def test_only_the_coordinator_reads_across_private_repos_and_nobody_reads_the_no
     for thread in (nexus.thread(nexus.control), nexus.thread(public)):
         own, *others = results_of(nexus, thread, call("read_thread"), *across, *barred)
         assert ("Its opening post." in own, others) == (True, [NOT_READABLE] * 7)
+
+    # Being reached from a thread of the control repo does not open that thread.
+    by_number = call("read_thread", repo=home, number=overview.number)
+    own, routed_from = results_of(
+        nexus, overview, f"@app-{private.number}: go", call("read_thread"), by_number
+    )
+    assert (own.startswith(f"done: Operator/app#{private.number}\n"), routed_from) == (True, NOT_READABLE)
 
     def widen(request, serve):
         request.body = request.body.replace(b"repo:Operator/open ", b"")

@@ -16,7 +16,7 @@ from nexus.actors.session.wishes import Refusal
 from nexus.github.endpoints import Endpoints
 from nexus.model import Directive, Repo, Request, Thread
 from nexus.policy.attachments import Attachment, file_name, named_in, signed_addresses
-from nexus.policy.excerpts import Excerpt, Piece, render
+from nexus.policy.excerpts import MAX_SOURCE_BYTES, Excerpt, Piece, render
 from nexus.policy.reading import Reach, search_terms
 from nexus.sim.server import Reply, Server
 from support.harness import Gate
@@ -46,6 +46,13 @@ def test_a_secret_is_cleaned_though_it_is_split_by_what_is_invisible_or_by_the_c
     assert "RET" not in render(Excerpt("it", pieces), lambda text: text.replace("SECRET", "***"), "f00")
 
 
+def test_posts_that_show_as_nothing_are_not_read_without_end():
+    hidden = f"<!--{'x' * (MAX_SOURCE_BYTES // 4 - 7)}-->"
+    result = render(Excerpt("it", [Piece(f"post {n}", markdown=hidden) for n in range(300)]), str, "f00")
+    assert texts.DATA_OMITTED.format(count=295) in result
+    assert "post 299" in result
+
+
 @pytest.mark.parametrize(
     ("public", "shown", "thread", "is_allowed"),
     [
@@ -69,7 +76,7 @@ def test_nothing_private_for_a_worker_with_a_public_thread_or_project(
     monkeypatch.setattr(access, "locate", locate)
     home, project, asked_in = known = tuple(Repo(id, f"o/r{id}", 7, False, 0) for id in (1, 2, 3))
     reach = Reach(frozenset({2}), frozenset({Thread(1, 5), Thread(3, 9)}), Thread(1, 5) if shown else None)
-    attempt = Access(reach, home, project, asked_in, known, False).open, None, f"O/r{thread.repo_id}"
+    attempt = Access(reach, home, project, asked_in, 9, known, False).open, None, f"O/r{thread.repo_id}"
     if is_allowed:
         assert anyio.run(*attempt, thread.number).id == thread.repo_id
     else:

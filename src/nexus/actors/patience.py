@@ -73,7 +73,7 @@ async def persist(
 async def off_loop(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Run pure work on people's text. Text that breaks it would do so after every restart."""
     try:
-        return await anyio.to_thread.run_sync(work, *arguments)
+        return await anyio.to_thread.run_sync(work, *arguments, abandon_on_cancel=True)
     except Exception as error:
         raise Unreadable(repr(error)) from error
 

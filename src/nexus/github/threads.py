@@ -13,6 +13,8 @@ from nexus.github.graph import WHO, Many, Who
 from nexus.github.payloads import Time
 from nexus.model import Repo
 
+CHANGES_READ = 50  # the newest edits of an opening post, and as many renames
+
 _FRAGMENTS = (
     """
 fragment Said on Comment {
@@ -20,11 +22,14 @@ fragment Said on Comment {
 }
 fragment IssueHead on Issue {
   ...Said number title issueState: state repository { databaseId } labels(first: 30) { nodes { name } }
+  renames: timelineItems(last: 50, itemTypes: [RENAMED_TITLE_EVENT]) { nodes { ...Rename } }
 }
 fragment PullHead on PullRequest {
   ...Said number title pullState: state repository { databaseId } labels(first: 30) { nodes { name } }
   isDraft headRefName baseRefName
+  renames: timelineItems(last: 50, itemTypes: [RENAMED_TITLE_EVENT]) { nodes { ...Rename } }
 }
+fragment Rename on RenamedTitleEvent { at: createdAt by: actor { ...Who } }
 """
     + WHO
 )
@@ -33,6 +38,7 @@ THREAD = (
 query Thread($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
     thread: issueOrPullRequest(number: $number) {
+      ... on Comment { edits: userContentEdits(first: 50) { nodes { at: editedAt by: editor { ...Who } } } }
       ... on Issue { ...IssueHead comments(last: 100) { totalCount nodes { ...Said } } }
       ... on PullRequest {
         ...PullHead
@@ -89,6 +95,11 @@ class Review(Said, kw_only=True):
     comments: Many[InlineComment] = field(default_factory=Many)
 
 
+class Change(Struct):
+    at: Time
+    by: Who | None = None
+
+
 class _Label(Struct):
     name: str
 
@@ -111,6 +122,8 @@ class Discussion(Said, kw_only=True):
     labels: Many[_Label] | None = None
     comments: Many[Said] = field(default_factory=Many)
     reviews: Many[Review] | None = None
+    edits: Many[Change] | None = None
+    renames: Many[Change] | None = None
 
 
 class _Repository(Struct):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -11,11 +12,13 @@ from nexus.policy import prompt
 from nexus.policy.markdown import visible_text, without_invisible
 
 MAX_RESULT_BYTES = 48_000  # agents cut off a tool result that is much longer
+MAX_SOURCE_BYTES = 400_000  # Markdown is slow to read, and may show as nothing
 _LOG_TAIL_BYTES = 8000
 _LOG_NOISE = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[0-9;?]*[A-Za-z]", re.M)
 _LOG_ERROR = "##[error]"
 
 Clean = Callable[[str], str]
+T = TypeVar("T")
 
 
 class Piece(Struct, frozen=True):
@@ -46,7 +49,7 @@ def render(excerpt: Excerpt, clean: Clean, delimiter: str) -> str:
     first, *rest = excerpt.pieces
     opening = [texts.LOOKED_UP.format(headline=excerpt.headline, delimiter=delimiter), fenced(first)]
     room, newest = MAX_RESULT_BYTES - len("".join(opening).encode()), []
-    for block in map(fenced, reversed(rest)):
+    for block in map(fenced, reversed(affordable(rest, lambda piece: piece.markdown))):
         room -= len(block.encode()) + len("\n\n")
         if room < 0:
             break
@@ -54,6 +57,15 @@ def render(excerpt: Excerpt, clean: Clean, delimiter: str) -> str:
     if omitted := excerpt.unread + len(rest) - len(newest):
         opening.append(texts.DATA_OMITTED.format(count=omitted))
     return "\n\n".join([*opening, *reversed(newest)])
+
+
+def affordable(items: Sequence[T], markdown: Callable[[T], str]) -> Sequence[T]:
+    """The last of `items`, as many as one look-up has time to read."""
+    room = MAX_SOURCE_BYTES
+    for index in reversed(range(len(items))):
+        if (room := room - len(markdown(items[index]).encode())) < 0:
+            return items[index + 1 :]
+    return items
 
 
 def _log_tail(log: str, scrub: Clean) -> str:

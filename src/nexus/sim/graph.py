@@ -210,8 +210,13 @@ def _node(post: Post) -> Json:
         ],
         "timelineItems": _connection(
             [
-                {"__typename": "RenamedTitleEvent", "actor": _actor(actor), "previousTitle": title}
-                for actor, title in post.renames
+                {
+                    "__typename": "RenamedTitleEvent",
+                    "actor": _actor(rename.editor),
+                    "createdAt": iso(rename.at),
+                    "previousTitle": rename.text,
+                }
+                for rename in post.renames
             ]
         ),
         "comments": _connection(post.children),

@@ -101,7 +101,7 @@ class Post:
     is_minimized: bool = False
     # Issues and pull requests.
     title: str = ""
-    renames: list[tuple[Account, str]] = field(default_factory=list)
+    renames: list[Edit] = field(default_factory=list)
     state: str = "open"
     closed_by: Account | None = None
     closed_at: int | None = None
@@ -280,7 +280,7 @@ class World:
 
     @_locked
     def retitle(self, thread: Post, actor: Account, title: str) -> None:
-        thread.renames.append((actor, thread.title))
+        thread.renames.append(Edit(actor, self.now(), thread.title))
         thread.title, thread.updated_at = title, self.now()
 
     @_locked

@@ -2,7 +2,8 @@
 
 READ_THREAD_TOOL = """\
 Read an issue or pull request, with its newest comments and reviews: one of your project's, one of your own, \
-or a public one. `repo` (owner/name) and `number` default to the thread that the operator is writing on."""
+or a public one. `repo` (owner/name) and `number` default to the thread that the operator is writing on, \
+or to your own if you may not read that one."""
 SEARCH_THREADS_TOOL = """\
 Find the issues and pull requests of one repo that hold all the words of `query`. Put a phrase in double \
 quotes; there are no qualifiers or operators. \

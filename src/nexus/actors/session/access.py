@@ -21,7 +21,8 @@ class Access(Struct, frozen=True):
     reach: Reach
     home: Repo  # of the worker's thread
     project: Repo | None
-    asked_in: Repo  # of the running directive
+    asked_in: Repo  # of the thread that a look-up means by default
+    asked_number: int
     known: tuple[Repo, ...]  # every repo that `reach` touches
     is_coordinator: bool
 
@@ -31,11 +32,14 @@ class Access(Struct, frozen=True):
         project = repos.get(tx, scope.project_repo_id) if scope.project_repo_id else None
         is_coordinator = workers.is_coordinator(tx, worker)
         whole = [*([project] if project else ()), *(repos.watched(tx) if is_coordinator else ())]
-        threads = scope.threads | {thread, directive.thread}
+        asked = directive.thread
+        if asked not in scope.threads and repos.get(tx, asked.repo_id).is_control and not is_coordinator:
+            asked = thread  # it was only routed from there, and that thread tells of others' work
+        threads = scope.threads | {thread, asked}
         reach = Reach(frozenset(repo.id for repo in whole), threads, thread if scope.knows_private else None)
         around = {each.repo_id: repos.get(tx, each.repo_id) for each in threads}
-        home, asked_in = around[thread.repo_id], around[directive.thread.repo_id]
-        return cls(reach, home, project, asked_in, (*whole, *around.values()), is_coordinator)
+        home, asked_in = around[thread.repo_id], around[asked.repo_id]
+        return cls(reach, home, project, asked_in, asked.number, (*whole, *around.values()), is_coordinator)
 
     async def open(self, wiring: Wiring, wanted: Repo | str, number: int | None = None) -> Repo:
         """To read one thread there, or all of it. A private repo is refused like a missing one."""

@@ -7,11 +7,12 @@ from nexus.actors.patience import off_loop
 from nexus.actors.session.wishes import Refusal
 from nexus.actors.wiring import Wiring
 from nexus.github import threads
+from nexus.github.graph import Many, Who
 from nexus.github.payloads import seconds
-from nexus.github.threads import Discussion, InlineComment, Review, Said
+from nexus.github.threads import Change, Discussion, InlineComment, Review, Said
 from nexus.model import Directive, Identity, Kind, Repo
 from nexus.policy import commands, replies
-from nexus.policy.excerpts import Excerpt, Piece
+from nexus.policy.excerpts import Excerpt, Piece, affordable
 from nexus.store import Transaction, candidates, context, outbox, repos
 
 
@@ -28,27 +29,29 @@ class Discussions:
             raise Refusal(texts.NO_SUCH_THREAD.format(repo=self._repo.name, number=number))
         if not await self._without_notices([thread]):
             raise Refusal(texts.NOT_READABLE)
-        posts = list(_in_order(thread))
+        everything = list(_in_order(thread))
+        shown = list(filter(_is_shown, everything))
+        posts = affordable(shown, lambda post: post.body)
         withheld = await self._withheld([thread, *posts])
         opening = Piece(self._source(thread), texts.POST_WITHHELD)
         if thread.id not in withheld:
-            opening = Piece(self._source(thread), _facts(thread), self._body(thread))
-        pieces = [self._piece(post) for post in posts if post.id not in withheld and _is_shown(post)]
+            opening = Piece(self._source(thread), self._facts(thread), self._body(thread))
+        pieces = [self._piece(post) for post in posts if post.id not in withheld]
         lists = [
             thread.comments,
             thread.reviews,
-            *(post.comments for post in posts if isinstance(post, Review)),
+            *(post.comments for post in everything if isinstance(post, Review)),
         ]
         return Excerpt(
             texts.THREAD_FOUND.format(repo=self._repo.name, number=number),
             [opening, *pieces],
-            sum(each.unread for each in lists if each),
+            sum(each.unread for each in lists if each) + len(shown) - len(posts),
         )
 
     async def search(self, terms: str) -> Excerpt:
         found = await self._without_notices(await threads.search(self._wiring.github, self._repo, terms))
         withheld = await self._withheld(found)
-        pieces = [Piece(self._source(each), _facts(each)) for each in found if each.id not in withheld]
+        pieces = [Piece(self._source(each), self._facts(each)) for each in found if each.id not in withheld]
         return Excerpt(texts.THREADS_FOUND.format(repo=self._repo.name, count=len(pieces)), pieces)
 
     async def _without_notices(self, found: list[Discussion]) -> list[Discussion]:
@@ -93,11 +96,30 @@ class Discussions:
 
     def _body(self, post: Said) -> str:
         """What the operator saw when they asked must not be swapped for something else."""
-        edited_at = seconds(post.last_edited_at) if post.last_edited_at else 0
-        editor = post.editor.database_id if post.editor else None
-        is_trusted = editor in (self._who.operator_id, self._who.bot_id)
-        was_swapped = seconds(post.created_at) <= self._asked_at < edited_at and not is_trusted
+        if isinstance(post, Discussion):
+            was_swapped = self._was_swapped(post, post.edits)
+        else:
+            # Each comment's history would cost too much. The bot, at least, writes its own anew in full.
+            is_bots = post.author_id == _id(post.editor) == self._who.bot_id
+            edited_at = seconds(post.last_edited_at) if post.last_edited_at else 0
+            was_swapped = seconds(post.created_at) <= self._asked_at < edited_at and not is_bots
         return texts.CHANGED_SINCE if was_swapped else post.body
+
+    def _was_swapped(self, thread: Discussion, changes: Many[Change] | None) -> bool:
+        if changes is None or seconds(thread.created_at) > self._asked_at:
+            return False
+        since = [_id(change.by) for change in changes.items if seconds(change.at) > self._asked_at]
+        return len(since) >= threads.CHANGES_READ or not {*since} <= {self._who.operator_id, self._who.bot_id}
+
+    def _facts(self, thread: Discussion) -> str:
+        title = texts.CHANGED_SINCE if self._was_swapped(thread, thread.renames) else thread.title
+        state = _in_words(thread.pull_state or thread.issue_state)
+        lines = [f"Title: {title}", f"State: {state}{', a draft' if thread.is_draft else ''}"]
+        if thread.labels and thread.labels.items:
+            lines.append(f"Labels: {', '.join(label.name for label in thread.labels.items)}")
+        if thread.pull_state:
+            lines.append(f"Merges: {thread.head_ref_name} into {thread.base_ref_name}")
+        return "\n".join(lines)
 
 
 def _in_order(thread: Discussion) -> Iterator[Said]:
@@ -116,14 +138,8 @@ def _is_shown(post: Said) -> bool:
     return not post.is_minimized and bool(post.body or has_verdict)
 
 
-def _facts(thread: Discussion) -> str:
-    state = _in_words(thread.pull_state or thread.issue_state)
-    lines = [f"Title: {thread.title}", f"State: {state}{', a draft' if thread.is_draft else ''}"]
-    if thread.labels and thread.labels.items:
-        lines.append(f"Labels: {', '.join(label.name for label in thread.labels.items)}")
-    if thread.pull_state:
-        lines.append(f"Merges: {thread.head_ref_name} into {thread.base_ref_name}")
-    return "\n".join(lines)
+def _id(who: Who | None) -> int | None:
+    return who.database_id if who else None
 
 
 def _byline(post: Said) -> str:

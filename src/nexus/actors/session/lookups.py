@@ -116,7 +116,7 @@ class Lookups:
         is_here = (arguments.repo or "").lower() in ("", access.asked_in.name.lower())
         if arguments.number is None and not is_here:
             raise Refusal(texts.NUMBER_NEEDED)
-        number = arguments.number or directive.thread.number
+        number = arguments.number or access.asked_number
         repo = await access.open(self._wiring, arguments.repo or access.asked_in, number)
         return await Discussions(self._wiring, self._workspace.who, directive, repo).read(number)
 

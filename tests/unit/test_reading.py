@@ -173,7 +173,7 @@ def test_a_download_that_hangs_is_given_up_and_told_of(tmp_path, monkeypatch):
             tmp_path,
         )
         directive = Directive(1, Thread(1, 1), Request(ASSET.replace(WEB, server.url)), "worker", 0, False)
-        attached = anyio.run(attachments.fetch, wiring, workspace, directive)
+        attached = anyio.run(attachments.fetch, wiring, workspace, directive, [(directive.request.text, [])])
         hang.opened.set()
     assert attached.for_operator == ("The agent could not see attachment 1: fetching took more than 0.3 s.",)
     assert list(tmp_path.iterdir()) == []

@@ -138,7 +138,7 @@ def test_rule_2_the_operators_own_edit_counts_until_admission(nexus, kind):
     nexus.world.edit(post, nexus.operator, f"{BOT} {CANARY} with a typo fixed")
     post.reactions.clear()  # the store remembers it, not the reactions
     nexus.restart()
-    assert len(passed(nexus, post)[0]) == 1
+    assert len(passed(nexus, post)[0]) == (kind != "note")  # whose answer is in its review thread
     assert len(nexus.prompts()) == 1
 
 

@@ -135,6 +135,8 @@ def test_project_gives_a_control_thread_a_repo_and_keeps_what_was_there(nexus):
     nexus.answered(nexus.world.comment(public, nexus.operator, f"{BOT} @nexus-home-2: /stop"))
     nexus.noticed("Stopped")
     assert nexus.replies(public) == []
+    nexus.config["github"]["repos"].remove(site.full_name)
+    assert "no longer watches" in nexus.restart().ask(thread, "go on")
     assert nexus.ask(thread, "/project none", "sh: ls -A | wc -l").startswith("did: 0")
     assert nexus.cli("gc").stdout.count("set aside") == 1  # the clones held nothing of their own
 

@@ -24,6 +24,7 @@ GITHUB_TOKEN_NAMES = (
 WEBHOOK_SECRET = "GITHUB_WEBHOOK_SECRET"
 NOTIFY_URL, NOTIFY_EMERGENCY_URL = NOTIFY_SECRETS = "NOTIFY_URL", "NOTIFY_EMERGENCY_URL"
 OWN_SECRETS = (WEBHOOK_SECRET, *NOTIFY_SECRETS)  # never lent to an agent
+ALWAYS_SECRET = frozenset({*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS})  # whatever the config says
 
 _GET_A_KEY = "use the .pem file from “Generate a private key” on the App's settings page"
 

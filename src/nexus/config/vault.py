@@ -12,17 +12,14 @@ from cryptography.hazmat.primitives import serialization
 
 from nexus.config.load import Setup
 from nexus.config.secrets import (
-    GITHUB_TOKEN_NAMES,
-    MODEL_KEY_NAMES,
+    ALWAYS_SECRET,
     NOTIFY_SECRETS,
-    OWN_SECRETS,
     agent_secret,
     notify_urls,
     read_secret,
 )
 from nexus.policy.redaction import SHAPES, Rule, exactly, secret_rules
 
-ALWAYS_SECRET = frozenset({*MODEL_KEY_NAMES, *GITHUB_TOKEN_NAMES, *OWN_SECRETS})  # whatever the config says
 _VALUES_KEPT = 2  # under each name: the one before may still be about
 _PROXY_PASSWORD = re.compile(r"(?:\w+://)?[^:/]*:(.+)@[^@]*")
 

@@ -56,9 +56,3 @@ PUSH_BAD_URL = (
     "such as ntfys://HOST/TOPIC, as docs/notifications.md shows"
 )
 PUSH_NOT_TAKEN = "the service {how}; check the URL's host and token, and this machine's network"
-
-UNWATCHED = "the end of nexus's watch on {repo}"
-UNWATCHED_NOTICE = (
-    "nexus no longer watches `{repo}` and would not hear a `/stop` there, so it stopped the work on it. "
-    "To go on, see that `github.repos` and the App cover it, run `nexus reload`, and ask again."
-)

@@ -189,6 +189,13 @@ Its workers wait. They go on as soon as its key changes, and try again from time
 To try now, reply `/resume`"""
 PAUSED = "the agent {agent} is paused until {until}: {cause}"
 
+UNWATCHED = "the end of nexus's watch on {repo}"
+UNWATCHED_NOTICE = (
+    "nexus no longer watches `{repo}` and would not hear a `/stop` there, so it stopped the work on it. "
+    "To go on, see that `github.repos` and the App cover it, run `nexus reload`, and ask again."
+)
+NOT_WATCHED = "nexus no longer watches the repo that this is for, so it was not run. See `github.repos`."
+
 DISK_SHORT = """\
 **New work waits:** {cause}. It goes on by itself once there is room. `nexus gc` lists the workspaces."""
 KEPT_WORKSPACES = "Kept for their unpublished work: {workers}"

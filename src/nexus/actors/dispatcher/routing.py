@@ -43,9 +43,13 @@ def route(tx: Transaction, directive: Directive, outlook: Outlook) -> None:
     if passed_on or not (request.text or request.message):
         directives.finish(tx, directive, "done", reply)
         return
+    worker = workers.get(tx, workers.for_thread(tx, thread, outlook.config.agent))
+    if worker.repo_id and not repos.is_watched(tx, worker.repo_id):
+        directives.finish(tx, directive, "failed", [*reply, Comment(texts.NOT_WATCHED)])
+        return
     if reply:
         outbox.add(tx, directive.thread, reply[0], directive.id)
-    _assign(tx, directive, workers.for_thread(tx, thread, outlook.config.agent))
+    _assign(tx, directive, worker.name)
 
 
 def _assign(tx: Transaction, directive: Directive, worker: str) -> None:

@@ -10,8 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from nexus import texts
-from nexus.config.secrets import NOTIFY_SECRETS, NOTIFY_URL, notify_urls
-from nexus.config.vault import ALWAYS_SECRET
+from nexus.config.secrets import ALWAYS_SECRET, NOTIFY_SECRETS, NOTIFY_URL, notify_urls
 from nexus.sandbox.process import spawn
 
 _PROGRAM = (sys.executable, "-P", str(Path(__file__).with_name("through_apprise.py")))

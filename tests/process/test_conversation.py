@@ -32,7 +32,7 @@ def test_progress_and_a_question_make_no_noise_and_a_number_goes_on_with_the_wor
     nexus.world.delete(issue.children[1])
     nexus.ask(issue, tool("progress", text="again"))
     assert (nexus.marks(aside), nexus.marks(chat), len(nexus.prompts())) == ([], [], 3)
-    assert sum("`app-1` at " in reply for reply in nexus.replies(issue)) == 1
+    assert sum("`app-1`, at " in reply for reply in nexus.replies(issue)) == 1
 
 
 def test_where_writes_need_approval_progress_asks_for_none_and_a_question_stays_open_until_posted(nexus):
@@ -107,7 +107,7 @@ def test_a_name_routes_words_and_commands_and_an_unknown_one_gets_the_list(nexus
     assert "The workers are: `site-1`, `app-1`." in nexus.ask(overview, "@nobody: hello")
     assert "Only its `/stop all` was carried out" in nexus.ask(overview, "@nobody: /stop all")
     assert nexus.cli("resume").returncode == 0
-    assert nexus.ask(overview, "@app-1: ROUTED").startswith("did: ROUTED")
+    assert nexus.ask(overview, "@app-1 ROUTED").startswith("did: ROUTED")
     assert instructions(nexus.prompts("app-1")[-1]).endswith("\n\nROUTED")
 
     # Its question goes where a reply comes back to it.
@@ -116,7 +116,7 @@ def test_a_name_routes_words_and_commands_and_an_unknown_one_gets_the_list(nexus
     asked = nexus.say(overview, "@app-1: 1", "hold: it")
     nexus.holding("it")
     assert "2. blue" in nexus.prompts("app-1")[-1]
-    assert "Stopped" in nexus.ask(overview, "@app-1: /stop")
+    assert "**Stopped.** (`app-1`)" in nexus.ask(overview, "/stop app-1")
     nexus.answered(asked)
     assert nexus.prompts("coordinator") == []
 

@@ -115,11 +115,11 @@ def test_project_gives_a_control_thread_a_repo_and_keeps_what_was_there(nexus):
     assert list(nexus.state.workers.glob("*/found-*/scratch.txt"))
     assert len(nexus.pulls()) == 1
 
-    nexus.say(thread, "hold: it")
+    busy = nexus.say(thread, "hold: it")
     release = nexus.holding("it")
     assert "under way" in nexus.ask(thread, "/project site")
     release()
-    nexus.told(thread, "did:\n")
+    nexus.answered(busy)
     answer = nexus.ask(
         thread, "/project site", "sh: cat README.md; git log --oneline | wc -l", COMMIT, PUBLISH
     )
@@ -147,9 +147,11 @@ def test_agent_and_model_hold_from_the_next_turn(nexus):
     issue = nexus.start().thread()
     nexus.ask(issue, "sh: echo EAR''LIER")
     assert "`puppet`, `other`" in nexus.ask(issue, "/agent nope")
+    assert "`codex` cannot run" in nexus.ask(issue, "/agent codex")
+    assert "reply `/model default`" in nexus.ask(issue, "/model typo", "exit: 1")
     assert "takes one name" in nexus.ask(issue, "/model --dangerously-skip-permissions")
     answer = nexus.ask(issue, "/model Big-1.5", "/agent Other", "go")
     assert answer.startswith("the other, with [Big-1.5]\nEARLIER")
-    assert "uses the model `default`" in nexus.ask(issue, "/model default")
+    assert "its agent's usual model" in nexus.ask(issue, "/model default")
     assert nexus.restart().ask(issue, "go").startswith("the other, with []")
     assert nexus.ask(nexus.thread(), "go").startswith("did: ")

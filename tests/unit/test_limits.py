@@ -183,12 +183,19 @@ def test_a_pause_is_told_once_and_tried_ever_less_often():
 def test_paced_writes_stay_within_githubs_limits_and_asides_yield():
     sent, now = [], 0
     while now < 3 * 3600:
-        now += pacing.seconds_to_wait([then for then in sent if then > now - 3600], now, is_aside=False)
+        now += pacing.seconds_to_wait([then for then in sent if then > now - 3600], now, "first")
         sent.insert(0, now)
     for span, most in ((60, 70), (3600, 450)):
         assert max(sum(start <= then <= start + span for then in sent) for start in set(sent)) == most
     busy = list(range(3500, 0, -10))
-    assert [pacing.seconds_to_wait(busy, 3500, is_aside) > 0 for is_aside in (True, False)] == [True, False]
+    for sent, waiting in (
+        (busy, ["aside", "progress"]),
+        (busy[:200], ["progress"]),
+        ([3500] * 25, ["progress"]),
+    ):
+        assert [
+            rank for rank in ("first", "aside", "progress") if pacing.seconds_to_wait(sent, 3500, rank)
+        ] == waiting
 
 
 @pytest.mark.parametrize(

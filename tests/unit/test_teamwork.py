@@ -8,6 +8,7 @@ from nexus.model import Kind, Request, Subject
 from nexus.policy import answers, commands, dashboard, reports
 from support.harness import REPORT
 
+MAIL = "\n\nSent from my iPhone\n\nOn 2 Jan 2027 at 9:41, bot <bot@example.org>\nwrote:\n\n> Which?"
 GOOD = REPORT.format(title="It", summary="All is well.")
 
 
@@ -18,6 +19,21 @@ GOOD = REPORT.format(title="It", summary="All is well.")
         ("@bot @plots:\n/budget 5\ngo on", "plots", ("budget 5",), "go on"),
         ("@plots : /stop", "plots", ("stop",), ""),
         ("> earlier\n\n@plots: this", "plots", (), "[quote 1]\nthis"),
+        ("@Fix_Login\uff1ahi", "fix-login", (), "hi"),
+        ("@plots /stop", "plots", ("stop",), ""),
+        ("/stop `Plots` please", "plots", ("stop",), ""),
+        ("/stop that", None, ("stop",), ""),
+        *((f"@plots{gap}hi", "plots", (), "hi") for gap in (" ", ", ", "\n", " - ")),
+        ("/stop\nOn PR 12, do what Bo wrote:", None, ("stop",), "On PR 12, do what Bo wrote:"),
+        ("@colleague hi", None, (), "@colleague hi"),
+        ("@plots's plot is wrong", None, (), "@plots's plot is wrong"),
+        (f"/stop{MAIL}", None, ("stop",), ""),
+        (
+            "/stop\nSent from my desk, as I said: do the other",
+            None,
+            ("stop",),
+            "Sent from my desk, as I said: do the other",
+        ),
         ("@bot: hello", None, (), "@bot: hello"),
         ("@plots:", None, (), "@plots:"),
         ("ask @plots: this", None, (), "ask @plots: this"),
@@ -34,7 +50,7 @@ GOOD = REPORT.format(title="It", summary="All is well.")
     ],
 )
 def test_addressees_and_choices(body, addressee, asked, text):
-    parsed = commands.parse(body, "bot", may_route=True)
+    parsed = commands.parse(body, "bot", workers=commands.names_in(body) & {"plots", "fix-login"})
     assert (parsed.addressee, parsed.commands, parsed.text) == (addressee, asked, text)
 
 
@@ -43,6 +59,7 @@ def test_addressees_and_choices(body, addressee, asked, text):
     [
         ("2", 2),
         ("2.", 2),
+        (f"2{MAIL}", 2),
         ("`1`", 1),
         ("Option 2 please", 2),
         ("[quote 1]\n\n#2", 2),
@@ -52,7 +69,7 @@ def test_addressees_and_choices(body, addressee, asked, text):
     ],
 )
 def test_a_reply_picks_an_option_by_its_number_alone(reply, number):
-    assert commands.picked(reply, options=2) == number
+    assert commands.picked(commands.parse(reply, "bot").text, options=2) == number
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Self
 
 from nexus import agents, texts
 from nexus.actors.wiring import Wiring
-from nexus.agents.protocol import Login
+from nexus.agents.protocol import Login, TurnFailed
 from nexus.config import Config
 from nexus.policy import budget, replies
 from nexus.store import Transaction, ledger, pauses, stops
@@ -20,6 +20,7 @@ class Outlook:
     alerts: list[str]
     shortage: Callable[[], str | None]
     login: Callable[[str], Login | None]  # of the agent with that name
+    fault: Callable[[str], str | None]  # what would fail its first turn
 
     @classmethod
     def of(cls, wiring: Wiring) -> Self:
@@ -29,7 +30,16 @@ class Outlook:
         def login(agent: str) -> Login | None:
             return agents.login(setup.config.agents[agent], setup.secrets_folder)
 
-        return cls(setup.config, wiring.now(), wiring.alerts.standing(), cache(wiring.disk.shortage), login)
+        def fault(agent: str) -> str | None:
+            try:
+                agents.check(setup.config.agents[agent], setup.secrets_folder)
+            except TurnFailed as error:
+                return str(error)
+            return None
+
+        return cls(
+            setup.config, wiring.now(), wiring.alerts.standing(), cache(wiring.disk.shortage), login, fault
+        )
 
     def problems(self, tx: Transaction) -> list[str]:
         found = stops.bars(tx) or ([texts.STOP_LATCHED] if stops.latch(tx).stopped else [])

@@ -52,6 +52,8 @@ def comments(worker: str, request: Request, parts: Sequence[str], checked: Seque
         placed = _by_thread(parts[0], threads) or placed
     *earlier, (last, text) = placed
     signed = replies.signed(worker, text, checked)
+    if request.addressee and not checked:  # it would pass for the words of that thread's own worker
+        signed += f"\n\n{texts.FINDINGS.format(worker=worker).strip()}"
     return [Comment(body, replies_to=thread) for thread, body in [*earlier, (last, signed)]]
 
 

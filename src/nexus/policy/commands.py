@@ -1,8 +1,9 @@
 """What the operator's text asks for: commands, a mention, words for the agent."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from msgspec import Struct
 
@@ -15,11 +16,21 @@ CHOICES = frozenset({"project", "agent", "model"})
 STOPS = frozenset({"stop", "stop all"})
 GRANTS = frozenset({"resume", "budget", "approve", "allow"})
 MAX_GRANT_DOLLARS = 10_000
+_MOST_NAMES = 20
 # Recognised, so that they get a plain refusal instead of reaching an agent as a request.
 RESERVED = frozenset({"review", "verify"})
 
 _COMMAND = re.compile(r"/(?P<name>stop[-_]all|[a-z]+)[.,:!?]*(?:\s+(?P<rest>.*))?", re.I)
-_ADDRESSEE = re.compile(r"@([a-z0-9][\w-]{0,99}) ?:(?!//)\s*", re.I | re.A)
+_NAME = r"([a-z0-9][a-z0-9_-]{0,99})"
+_ADDRESSEE = re.compile(
+    rf"@{_NAME}(?:(?P<colon> ?[:\uff1a](?!//))|,| [-\u2013\u2014](?= )|(?=\s|$))\s*", re.I
+)
+_STOP_BY_NAME = re.compile(rf"/stop\s+[@`]?{_NAME}`?(?:,? (?:please|pls|now|thanks))*[.!]*", re.I)
+_ANY_NAME = re.compile(rf"(?:@|/stop\s+`?){_NAME}", re.I)
+# What a mail program adds by itself.
+_MAIL = re.compile(
+    r"(?m)^(?:On .{5,40}\d:\d\d.{0,200}\n?.{0,200}wrote:|Sent from my [\w ]{1,30}\.?|Get Outlook for \w+)\s*$"
+)
 _QUOTE = re.compile(r"\[quote \d+\]")
 _CHOICE = re.compile(r"\w[\w.:/@+\[\]-]{0,199}", re.A)
 _COURTESY = re.compile(r"\b(please|pls|now|thanks)\b|[,.!]+(?=\s|$)", re.I)
@@ -37,7 +48,8 @@ class Parsed(Struct, frozen=True):
     addressee: str | None
 
 
-def parse(body: str, bot_slug: str, quotes_before: int = 0, may_route: bool = False) -> Parsed:
+def parse(body: str, bot_slug: str, quotes_before: int = 0, workers: Collection[str] | None = None) -> Parsed:
+    """`workers` holds those of `names_in(body)` that can be reached. Without it, nothing is routed."""
     document = markdown.read(body)
     mention = rf"(?<![\w/@.+-])@{re.escape(bot_slug)}(?:\[bot\])?(?![\w/-])"
     opening_mention = re.compile(rf"^\s*{mention}[,:]?\s*", re.I)
@@ -50,8 +62,8 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0, may_route: bool = Fa
 
     commands: list[str] = []
     addressee, lines = None, "".join(parts).split("\n")
-    if may_route:
-        addressee, lines = _take_addressee(lines, opening_mention)
+    if workers is not None:
+        addressee, lines = _take_addressee(lines, opening_mention, workers)
     for index, line in enumerate(lines):
         if line.strip() and line.expandtabs(4).startswith("    "):
             break  # indented code
@@ -62,7 +74,7 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0, may_route: bool = Fa
         elif line:
             break
     text = "\n".join(lines).strip("\n").rstrip()
-    if commands and not opening_mention.sub("", text).strip():
+    if commands and not opening_mention.sub("", _typed(text)).strip():
         text = ""
     return Parsed(
         commands=tuple(dict.fromkeys(commands)),
@@ -74,16 +86,36 @@ def parse(body: str, bot_slug: str, quotes_before: int = 0, may_route: bool = Fa
     )
 
 
-def _take_addressee(lines: list[str], opening_mention: re.Pattern[str]) -> tuple[str | None, list[str]]:
-    """`@name:` counts before all else but the bot's mention and quotes, and only if something follows."""
+def names_in(body: str) -> set[str]:
+    """The words that may name a worker."""
+    return {_as_worker(name) for name in _ANY_NAME.findall(body)[:_MOST_NAMES]}
+
+
+def _as_worker(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _typed(text: str) -> str:
+    return _MAIL.sub("", _QUOTE.sub("", text))
+
+
+def _take_addressee(
+    lines: list[str], opening_mention: re.Pattern[str], workers: Collection[str]
+) -> tuple[str | None, list[str]]:
+    """A name counts before all else but the bot's mention and quotes, and only if something follows.
+
+    Without a colon it must be a worker's, since it may be a person's.
+    """
     for index, line in enumerate(lines):
         if line.strip() and line.expandtabs(4).startswith("    "):
             break
-        line = opening_mention.sub("", line).strip()
-        if found := _ADDRESSEE.match(line):
+        line, quotes = opening_mention.sub("", line).strip(), filter(_QUOTE.fullmatch, islice(lines, index))
+        if (stop := _STOP_BY_NAME.fullmatch(line)) and _as_worker(stop[1]) in workers:
+            return _as_worker(stop[1]), [*quotes, "/stop", *lines[index + 1 :]]
+        if (found := _ADDRESSEE.match(line)) and (found["colon"] or _as_worker(found[1]) in workers):
             rest = [line[found.end() :], *lines[index + 1 :]]
             if "".join(rest).strip():
-                return found[1].lower(), [*filter(_QUOTE.fullmatch, lines[:index]), *rest]
+                return _as_worker(found[1]), [*quotes, *rest]
         if line and not _QUOTE.fullmatch(line):
             break
     return None, lines
@@ -133,7 +165,7 @@ def _reason(line: str) -> str:
 
 def picked(text: str, options: int) -> int | None:
     """The option that a reply picks by its number alone."""
-    found = re.fullmatch(r"\W*(?:option\W*)?([0-9]{1,2})\W*", _COURTESY.sub("", _QUOTE.sub("", text)), re.I)
+    found = re.fullmatch(r"\W*(?:option\W*)?([0-9]{1,2})\W*", _COURTESY.sub("", _typed(text)), re.I)
     return int(found[1]) if found and 0 < int(found[1]) <= options else None
 
 

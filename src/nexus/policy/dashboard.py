@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from nexus import texts
+from nexus.model import Question
 from nexus.policy.markdown import sealed
 from nexus.policy.replies import detail
 
 LABEL = "nexus:overview"
 MOST_FINISHED = 10
 _MOST_ROWS = 30
-_MAX_QUOTED_CHARACTERS = 160
 _BEGIN, _END = "<!-- nexus:dashboard -->", "<!-- /nexus:dashboard -->"
 # From the last opening marker, so that a stray one does not take the operator's text with it.
 _SECTION = re.compile(f"{_BEGIN}(?:(?!{_BEGIN}).)*?{_END}", re.S)
@@ -35,10 +35,18 @@ class Board(Struct, frozen=True):
     problems: Sequence[str]
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, most: int = 160) -> str:
     """An agent's words, on one line and as code, where they can do nothing."""
     line = " ".join(text.split())
-    return detail(line if len(line) <= _MAX_QUOTED_CHARACTERS else f"{line[:_MAX_QUOTED_CHARACTERS]}…")
+    return detail(line if len(line) <= most else f"{line[:most]}…")
+
+
+def asks(worker: str, question: Question) -> str:
+    options = "".join(f", {number}. {quoted(text, 40)}" for number, text in enumerate(question.options, 1))
+    answer = "1" if options else "…"
+    return texts.ROW_ASKS.format(
+        question=quoted(question.text), options=options, worker=worker, answer=answer
+    )
 
 
 def minute(seconds: float) -> str:

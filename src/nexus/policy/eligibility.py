@@ -1,6 +1,6 @@
 """Which candidates become directives. The rules are numbered as in docs/using.md."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Literal
 
@@ -69,12 +69,13 @@ def judge(
     unit_admitted: bool = False,
     thread_in_use: bool = False,
     asked_at: int | None = None,
+    workers: Collection[str] = (),
 ) -> Ruling:
     """Rule on one unit: a single text, or a review followed by its notes.
 
     `unit_admitted` says that other parts of it were admitted earlier, which settles rule 5.
     `thread_in_use` says that nexus has taken a request there, so steering it needs no mention.
-    `asked_at` is when the bot's open question was posted there.
+    `asked_at` is when the bot's open question was posted there. `workers` is as for `commands.parse`.
     """
 
     def any_addressed(some: Sequence[tuple[Candidate, Evidence]]) -> bool:
@@ -94,7 +95,7 @@ def judge(
         verdicts[1:] = [Verdict(note.candidate, outcome, head.reason) for note in verdicts[1:]]
 
     admitted = [part for part, verdict in zip(parts, verdicts, strict=True) if verdict.outcome == "admitted"]
-    request = _request(admitted, who)
+    request = _request(admitted, who, workers)
     if not any_addressed(admitted):
         reason = "not addressed to the bot"  # the only mention was in a part that was turned down
     elif not (request.text or request.commands):
@@ -106,12 +107,17 @@ def judge(
 
 
 def stop_request(
-    candidate: Candidate, evidence: Evidence, who: Identity, repo: Repo, thread_in_use: bool
+    candidate: Candidate,
+    evidence: Evidence,
+    who: Identity,
+    repo: Repo,
+    thread_in_use: bool,
+    workers: Collection[str],
 ) -> Request | None:
     """The request, if it holds a stop that counts. No reaction by others blocks that."""
     own = tuple(account for account in evidence.rockets if account.id == who.operator_id)
     unmarked = replace(evidence, eyes=(), rockets=own)
-    request = judge([(candidate, unmarked)], who, repo, thread_in_use=thread_in_use).request
+    request = judge([(candidate, unmarked)], who, repo, thread_in_use=thread_in_use, workers=workers).request
     return request if request and commands.STOPS.intersection(request.commands) else None
 
 
@@ -189,7 +195,7 @@ def _is_an_answer(candidate: Candidate, evidence: Evidence, who: Identity, asked
     return is_in_time and not commands.parse(evidence.body, who.bot_slug).text.startswith("@")
 
 
-def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Request:
+def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity, workers: Collection[str]) -> Request:
     words: list[str] = []
     asked: list[str] = []
     data: list[Data] = []
@@ -197,7 +203,10 @@ def _request(parts: Sequence[tuple[Candidate, Evidence]], who: Identity) -> Requ
     addressee = None
     for candidate, evidence in parts:
         parsed = commands.parse(
-            evidence.body, who.bot_slug, len(quotes), may_route=candidate.subject.kind is Kind.COMMENT
+            evidence.body,
+            who.bot_slug,
+            len(quotes),
+            workers if candidate.subject.kind is Kind.COMMENT else None,
         )
         addressee = parsed.addressee
         asked.extend(parsed.commands)

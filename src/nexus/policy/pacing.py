@@ -1,11 +1,19 @@
 """The gateway's rates, and GitHub's on creating content: 80 a minute and 500 an hour, shown in no header."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 HOUR = 3600
 _PER_HOUR = 450
 _PER_MINUTE = 70
-_ASIDES_PER_HOUR = 350  # the rest is kept for acknowledgements and answers
+
+Rank = Literal["first", "aside", "progress"]
+# The count of writes, in a minute and in an hour, from which one of that rank gives way.
+_MOST: dict[Rank, tuple[int, int]] = {
+    "first": (_PER_MINUTE, _PER_HOUR),
+    "aside": (_PER_MINUTE, 350),
+    "progress": (25, 200),
+}
 
 
 class Allowance:
@@ -23,9 +31,9 @@ class Allowance:
         return is_allowed
 
 
-def seconds_to_wait(sent: Sequence[int], now: float, is_aside: bool) -> float:
+def seconds_to_wait(sent: Sequence[int], now: float, rank: Rank) -> float:
     """`sent` holds the times of the installation's writes in the last hour, newest first."""
-    windows = (_PER_MINUTE, 60), (_ASIDES_PER_HOUR if is_aside else _PER_HOUR, HOUR)
+    windows = zip(_MOST[rank], (60, HOUR), strict=True)
     waits = (min(sent[most - 1] - now, 0) + span + 1 for most, span in windows if len(sent) >= most)
     return max([0, *waits])
 

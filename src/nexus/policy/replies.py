@@ -96,7 +96,7 @@ def sources(directives: Sequence[Directive]) -> str:
 
 def stopped(worker: str, ended: Sequence[Directive], checked: Sequence[str], latched: bool) -> str:
     begun, unbegun = [d for d in ended if d.attempts], [d for d in ended if not d.attempts]
-    parts = [texts.STOPPED]
+    parts = [texts.STOPPED.format(worker=worker)]
     parts += [texts.STOPPED_TURN.format(links=sources(begun))] if begun else []
     parts += [texts.NEVER_RUN.format(links=sources(unbegun))] if unbegun else []
     parts += [texts.STOP_STANDS] if latched else []

@@ -1,6 +1,6 @@
 """Workers, and the threads that belong to them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from sqlite3 import Row
 
 from msgspec import Struct
@@ -118,7 +118,15 @@ def addressed(tx: Transaction, written_on: Thread, request: Request) -> Thread |
     """The thread whose worker a request is for. None if it names one that cannot be reached from there."""
     if request.addressee is None:
         return written_on
-    worker = find(tx, request.addressee)
+    return _reached(tx, written_on, request.addressee)
+
+
+def within_reach(tx: Transaction, written_on: Thread, names: Iterable[str]) -> list[str]:
+    return [name for name in names if _reached(tx, written_on, name)]
+
+
+def _reached(tx: Transaction, written_on: Thread, name: str) -> Thread | None:
+    worker = find(tx, name)
     # Its answer comes where it was asked, and so must not carry one repo's work into another.
     is_near = worker and (
         worker.repo_id == written_on.repo_id or repos.get(tx, written_on.repo_id).is_control

@@ -62,7 +62,7 @@ CLONE_UNREADABLE = "The worker's clone could not be checked: {cause}"
 WORKSPACE_KEPT = "The worker's earlier files are kept as `{folder}` in nexus's state folder."
 CLONE_STALE = "The worker's clone could not be brought up to date: {cause}"
 
-STOPPED = "**Stopped.**"
+STOPPED = "**Stopped.** (`{worker}`)"
 STOPPED_TURN = "Ended: {links}. Its work so far is kept; ask if you want it to go on."
 NEVER_RUN = "Not run: {links}."
 FROM_TERMINAL = "a request from the terminal"

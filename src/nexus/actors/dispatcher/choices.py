@@ -1,19 +1,23 @@
 """`/project`, `/agent` and `/model`. Each holds from the worker's next turn."""
 
 from nexus import texts
+from nexus.actors.outlook import Outlook
 from nexus.config import Config
 from nexus.model import Thread
-from nexus.policy.replies import listed
+from nexus.policy.replies import detail, listed
 from nexus.store import Transaction, directives, outbox, repos, workers
 
 _NO_PROJECT, _USUAL_MODEL = "none", "default"
 
 
-def objection(tx: Transaction, thread: Thread, what: str, name: str, config: Config) -> str | None:
+def objection(tx: Transaction, thread: Thread, what: str, name: str, outlook: Outlook) -> str | None:
     if not name:
         return texts.BAD_CHOICE.format(command=what)
-    if what == "agent" and _agent(name, config) is None:
-        return texts.NO_SUCH_AGENT.format(name=name, names=listed(config.agents))
+    if what == "agent":
+        if (agent := _agent(name, outlook.config)) is None:
+            return texts.NO_SUCH_AGENT.format(name=name, names=listed(outlook.config.agents))
+        fault = outlook.fault(agent)
+        return fault and texts.AGENT_UNFIT.format(name=agent, cause=detail(fault))
     if what != "project":
         return None
     found = [repo.id for repo in repos.projects(tx, name)]
@@ -36,7 +40,14 @@ def choose(tx: Transaction, thread: Thread, what: str, name: str, config: Config
         workers.set_agent(tx, worker.name, agent)
     elif what == "project" and worker.repo_id not in (thread.repo_id, repo_id := _project(tx, name)):
         workers.set_project(tx, worker.name, repo_id)
-    return texts.CHOSEN.format(worker=worker.name, what=what, name=name)
+    now = workers.get(tx, worker.name)
+    chosen = {
+        "agent": now.agent,
+        "model": now.model,
+        "project": now.repo_id and repos.get(tx, now.repo_id).name,
+    }
+    uses = f"the {what} `{chosen[what]}`" if chosen[what] else texts.NO_CHOICE[what]
+    return texts.CHOSEN.format(worker=now.name, uses=uses)
 
 
 def _agent(name: str, config: Config) -> str | None:

@@ -67,12 +67,8 @@ def _assign(tx: Transaction, directive: Directive, worker: str) -> None:
 def _who_there_is(tx: Transaction, directive: Directive) -> str:
     """Of those that can be reached from that thread, the newest first."""
     request = directive.request
-    names = [
-        worker.name
-        for worker in reversed(workers.statuses(tx))
-        if worker.state != "retired"
-        and workers.addressed(tx, directive.thread, replace(request, addressee=worker.name))
-    ]
+    at_work = (each.name for each in reversed(workers.statuses(tx)) if each.state != "retired")
+    names = workers.within_reach(tx, directive.thread, at_work)
     known = texts.WORKERS_ARE.format(names=replies.listed(names)) if names else texts.NO_WORKERS
     return texts.NO_SUCH_WORKER.format(name=request.addressee, known=known)
 
@@ -82,7 +78,7 @@ def _objection(tx: Transaction, directive: Directive, thread: Thread, outlook: O
     is_comment = [subject.kind for subject in request.subjects] == [Kind.COMMENT]
     for command in request.commands:
         name, _, choice = command.partition(" ")
-        if name in commands.CHOICES and (why := choices.objection(tx, thread, name, choice, outlook.config)):
+        if name in commands.CHOICES and (why := choices.objection(tx, thread, name, choice, outlook)):
             return why
         if name in commands.RESERVED:
             return texts.UNAVAILABLE_COMMAND.format(command=name)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nexus import logs, texts
 from nexus.actors.filter.hurry import hurry
-from nexus.actors.filter.reading import Reading
+from nexus.actors.filter.reading import Reading, workers_named
 from nexus.actors.filter.snapshot import EarlySnapshot, Snapshot
 from nexus.actors.lanes import serve_lanes
 from nexus.actors.patience import off_loop, persist
@@ -81,8 +81,16 @@ class Filter:
         ]
         ruling = Ruling((), None)
         if present:
+            named = await workers_named(self._wiring, head.thread, present[0][1].body, unit.who)
             ruling = await off_loop(
-                judge, present, unit.who, unit.repo, unit.partly_admitted, unit.thread_in_use, unit.asked_at
+                judge,
+                present,
+                unit.who,
+                unit.repo,
+                unit.partly_admitted,
+                unit.thread_in_use,
+                unit.asked_at,
+                named,
             )
         if patient and _is_lagging(unit, evidence, ruling):
             return False

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import anyio
 
+from nexus.actors.filter.reading import workers_named
 from nexus.actors.patience import off_loop
 from nexus.actors.wiring import Wiring
 from nexus.github.errors import GitHubError, Unreadable
@@ -25,8 +26,9 @@ async def hurry(wiring: Wiring, candidate: Candidate) -> None:
         evidence = Evidence(body=candidate.unedited_body, author=Account(candidate.author_id, ""))
     request = None
     if evidence:
+        named = await workers_named(wiring, candidate.thread, evidence.body, who)
         with suppress(Unreadable):
-            request = await off_loop(stop_request, candidate, evidence, who, repo, in_use)
+            request = await off_loop(stop_request, candidate, evidence, who, repo, in_use, named)
     await wiring.store.run(_obey, candidate, request)
 
 

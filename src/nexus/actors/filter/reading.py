@@ -11,12 +11,19 @@ from nexus.github.errors import Broken
 from nexus.github.evidence import check_graphql, read_evidence
 from nexus.github.payloads import Post
 from nexus.github.reads import RepoReader
-from nexus.model import Candidate, Repo
+from nexus.model import Candidate, Identity, Repo, Thread
+from nexus.policy import commands
 from nexus.policy.eligibility import Evidence
+from nexus.store import workers
 
 T = TypeVar("T")
 
 _NEWEST_COMMENTS = 200
+
+
+async def workers_named(wiring: Wiring, thread: Thread, body: str, who: Identity) -> list[str]:
+    names = commands.names_in(body) - {who.bot_slug.lower()}
+    return await wiring.store.run(workers.within_reach, thread, names) if names else []
 
 
 class Reading:

@@ -48,8 +48,7 @@ class _Reading:
             assert question
             write = outbox.get(self._tx, question.write_id)
             if write.state in (WriteState.DONE, WriteState.REFUSED):
-                says = texts.ROW_ASKS.format(question=dashboard.quoted(question.text))
-                yield Row(name, write.url or self._page(write.thread), says)
+                yield Row(name, write.url or self._page(write.thread), dashboard.asks(name, question))
 
     def approvals(self) -> Iterator[Row]:
         """With no ID, so that the operator reads the draft first."""

@@ -75,7 +75,7 @@ class Delivery:
         def begin_unless_paced(tx: Transaction) -> tuple[int | None, float, bool]:
             """One transaction, so that lanes cannot overshoot together."""
             sent = outbox.last_sent(tx, installation, now - pacing.HOUR) if self._config.pace else []
-            wait = pacing.seconds_to_wait(sent, now, self._job.is_aside)
+            wait = pacing.seconds_to_wait(sent, now, self._job.rank)
             intent = (
                 None if wait else outbox.begin(tx, self._write, now, {k: v for k, v in details.items() if v})
             )

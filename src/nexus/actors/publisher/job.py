@@ -6,7 +6,6 @@ from nexus import texts
 from nexus.model import (
     Approval,
     Comment,
-    Dashboard,
     Identity,
     Notice,
     PullRequest,
@@ -15,8 +14,9 @@ from nexus.model import (
     Write,
     WriteState,
 )
+from nexus.policy.pacing import Rank
 from nexus.policy.writes import Scope
-from nexus.store import Transaction, approvals, directives, outbox, overview, pins, repos, workers
+from nexus.store import Transaction, approvals, directives, outbox, overview, pins, questions, repos, workers
 from nexus.store.outbox import Lane
 
 # Then the fault lies with the write. The end of an outage passes each over only once.
@@ -36,7 +36,7 @@ class Job(Struct, frozen=True):
     notices_issue: int | None  # in its repo
     overview_issue: int | None  # likewise
     replaces: int | None  # the comment that it is an edit of
-    is_aside: bool  # the dashboard, progress, or a tool's write in a turn that is still running
+    rank: Rank
     obsolete: str | None  # why it is no longer wanted
     needed: Write | None
     approval: Approval | None  # given, and not used yet
@@ -61,13 +61,21 @@ def next_job(tx: Transaction, lane: Lane) -> Job | None:
         notices_issue=outbox.notices_issue(tx, lane.thread.repo_id),
         overview_issue=pinned.number if pinned and pinned.repo_id == lane.thread.repo_id else None,
         replaces=_replaces(tx, write.thread, content) if isinstance(content, Comment) else None,
-        is_aside=isinstance(content, Dashboard)
-        or write.is_progress
-        or (bool(write.worker) and directives.is_running(tx, write.directive_id)),
+        rank=_rank(tx, write),
         obsolete=_why_obsolete(tx, write, needed, has_successor=len(queued) > 1),
         needed=needed,
         approval=approvals.granted_for(tx, write) if write.was_held else None,
     )
+
+
+def _rank(tx: Transaction, write: Write) -> Rank:
+    """A tool's write in a turn that is still running is an aside, unless the operator must see it."""
+    if write.is_progress:
+        return "progress"
+    if not (write.worker and directives.is_running(tx, write.directive_id)):
+        return "first"
+    question = questions.of(tx, write.worker)
+    return "first" if question and question.write_id == write.id else "aside"
 
 
 def _replaces(tx: Transaction, thread: Thread, comment: Comment) -> int | None:

@@ -82,6 +82,8 @@ class Ending:
             reply = []
         if reply is None:
             checked += [texts.STILL_ASKS.format(url=asked.url)] if asked and asked.url else []
+            if outcome == "failed" and (model := desk.workspace.worker.model):
+                checked.append(texts.MODEL_WAS_CHOSEN.format(model=model))
             reply = answers.comments(desk.worker, directive.request, parts or [texts.NO_ANSWER], checked)
         directives.finish(tx, directive, outcome, reply)
 

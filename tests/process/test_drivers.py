@@ -9,6 +9,7 @@ import time
 import pytest
 
 from nexus.sim.model import Model, Use, error
+from nexus.sim.server import Reply
 from support.drivers import ACP, BINARIES, CLAUDE, CODEX, COMMAND, EVERY_KIND, WITH_A_MODEL, Agent
 from support.harness import HOLD, MODEL_KEY, Failing, Gate, bash, descendants, is_alive
 from support.plants import CANARY, PLANTS
@@ -34,6 +35,16 @@ def post(path, body):
         "c.request('POST', *sys.argv[1:]); print(c.getresponse().status)"
     )
     return shlex.join(["python3", "-c", code, path, json.dumps(body)])
+
+
+def own_call(agent, model):
+    """The start of a command with which the worker calls a model by itself."""
+    body = json.dumps({"model": model, "messages": [], "input": []})
+    return f"curl -si $NEXUS_GATEWAY{agent.path} -d '{body}'"
+
+
+def only_for(model, fault):
+    return lambda request, serve: fault(request, serve) if request.json()["model"] == model else serve()
 
 
 @kinds(*EVERY_KIND)
@@ -341,6 +352,25 @@ def test_the_model_key_is_added_by_the_gateway_and_an_agent_gets_only_its_own_se
     assert seen.split()[:5] == ["12", "/nexus/home", "/nexus/workspace", "NEXUS_GATEWAY", "End."]
     assert all(MODEL_KEY in str(call.headers) for call in agent.model.calls)
     assert not any("placeholder" in str(call.headers) for call in agent.model.calls)
+
+
+@kinds(CLAUDE, CODEX)
+def test_a_key_that_the_provider_repeats_does_not_enter_the_sandbox(nexus, agent):
+    said = error(400, "invalid_request_error", f"{MODEL_KEY} may not").body
+    replies = {
+        "body": Reply(400, said),
+        "header": Reply(400, b"", {"Content-Type": f"text/plain; key={MODEL_KEY}"}),
+        "stream": Reply(200, b"event: error\ndata: " + said + b"\n\n", {"Content-Type": "text/event-stream"}),
+        "huge": Reply(400, (said + b" ").ljust(2**16 - len(MODEL_KEY) + 1) + MODEL_KEY.encode() * 9999),
+    }
+    for name, reply in replies.items():
+        agent.model.faults.append(only_for(name, Failing("POST", agent.path, reply)))
+    calls = "; ".join(f"{own_call(agent, name)} > ~/seen-{name}" for name in replies)
+    nexus.start().ask(nexus.thread(), agent.will("call", bash(calls), "Done."))
+    for name in replies:
+        seen = (nexus.worker_home("app-1") / f"seen-{name}").read_text()
+        assert "[redacted]" in seen
+        assert MODEL_KEY[:-1] not in seen
 
 
 @kinds(CODEX)

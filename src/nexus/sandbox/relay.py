@@ -1,6 +1,7 @@
 """Pass a worker's model calls to their one upstream, adding the key that the worker never holds."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
@@ -10,11 +11,13 @@ from msgspec.structs import replace
 
 from nexus.net.client import HttpClient, NetworkError
 from nexus.net.server import Exchange, Refusal, Request
+from nexus.policy.redaction import Redactor, secret_rules
 from nexus.sandbox.apis import Api
 from nexus.sandbox.usage import Tally
 
 READ_SECONDS = 600
 _MAX_ERROR_BYTES = 2**16
+_STATES_ERROR = re.compile(rb'"error"(?!: ?null)')
 
 # Entered before the call, it says whether that may go ahead. Left after it, it books the tally.
 Meter = Callable[[Tally], AbstractAsyncContextManager[bool]]
@@ -83,20 +86,49 @@ async def _forward(
 ) -> None:
     api = upstream.api
     headers = {**_only(request.headers, api.sent), "content-type": "application/json", **upstream.credential}
+    # A proxy at `api_url` may repeat the key when it complains.
+    keys = (value.removeprefix("Bearer ") for value in upstream.credential.values())
+    clean = Redactor(tuple(rule for key in keys for rule in secret_rules(key))).clean
     upstream.on_traffic()
     async with upstream.http.stream(upstream.url + request.target, headers, request.body) as response:
         tally.begin(response.status, response.headers.get("content-type", ""))
         await may_answer()
-        await exchange.start(response.status, _only(response.headers, api.returned))
-        error = b""
+        returned = {name: clean(value) for name, value in _only(response.headers, api.returned).items()}
+        if response.status >= 300:
+            error = _cleaned(await _read_error(response.chunks), clean)
+            await exchange.start(response.status, returned)
+            await exchange.write(error)
+            upstream.on_reply(Setback(response.status, error, returned.get("retry-after", "")))
+            return
+        upstream.on_reply(None)
+        await exchange.start(response.status, returned)
+        unsent = bytearray()
         async for chunk in response.chunks:
             upstream.on_traffic()
             tally.feed(chunk)
-            if response.status >= 300:
-                error = (error + chunk)[:_MAX_ERROR_BYTES]
-            await exchange.write(chunk)
-        setback = Setback(response.status, error, response.headers.get("retry-after", ""))
-        upstream.on_reply(setback if response.status >= 300 else None)
+            unsent += chunk
+            if b"\n" in chunk:  # only whole lines, so that no key is split
+                *lines, unsent = unsent.split(b"\n")
+                await exchange.write(b"".join(_passed_on(line, clean) + b"\n" for line in lines))
+        await exchange.write(_passed_on(unsent, clean))
+
+
+async def _read_error(chunks: AsyncIterator[bytes]) -> bytes:
+    body = b""
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > _MAX_ERROR_BYTES:
+            return body[:_MAX_ERROR_BYTES].rpartition(b" ")[0]  # half a key would not be recognised
+    return body
+
+
+def _passed_on(line: bytearray, clean: Callable[[str], str]) -> bytes:
+    """The model's own words stay as they are: a local server's key may be an ordinary word."""
+    return _cleaned(bytes(line), clean) if _STATES_ERROR.search(line) else bytes(line)
+
+
+def _cleaned(raw: bytes, clean: Callable[[str], str]) -> bytes:
+    return clean(raw.decode("latin-1")).encode("latin-1")
 
 
 async def refuse(exchange: Exchange, status: int, message: str) -> None:

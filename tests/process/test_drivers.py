@@ -373,6 +373,37 @@ def test_a_key_that_the_provider_repeats_does_not_enter_the_sandbox(nexus, agent
         assert MODEL_KEY[:-1] not in seen
 
 
+@kinds(CLAUDE)
+def test_an_abandoned_model_call_holds_up_no_other_and_its_guess_stands(nexus, agent):
+    agent.model.faults.append(only_for("mine", stuck := Gate("POST", agent.path)))
+    give_up = bash(f"{own_call(agent, 'mine')} & {HOLD}; kill $!")
+    asked = nexus.start().say(nexus.thread(), agent.will("call", give_up, "Done."))
+    nexus.wait(stuck.reached.is_set)
+    nexus.holding("it")()
+    nexus.answered(asked)
+    stuck.opened.set()
+    assert [call["output"] for call in nexus.events("model-call") if call["model"] == "mine"] == [4000]
+
+
+@kinds(CLAUDE)
+def test_a_client_that_closes_only_its_sending_side_gets_the_models_answer(nexus, agent):
+    agent.model.faults.append(only_for("mine", slow := Gate("POST", agent.path)))
+    code = (
+        "import http.client, os, select, sys; "
+        "c = http.client.HTTPConnection(os.environ['NEXUS_GATEWAY'][7:]); "
+        "c.request('POST', *sys.argv[1:]); c.sock.shutdown(1); select.select([c.sock], [], []); "
+        "open(os.environ['HOME'] + '/holding-it', 'w'); print(b'message_stop' in c.getresponse().read())"
+    )
+    call = shlex.join(["python3", "-c", code, agent.path, json.dumps({"model": "mine", "messages": []})])
+    issue = nexus.start().thread()
+    asked = nexus.say(issue, agent.will("call", bash(call), "{result}"))
+    nexus.holding("it")
+    nexus.ask(nexus.thread(nexus.control), "hello")  # time enough to have been taken for gone
+    slow.opened.set()
+    nexus.answered(asked)
+    assert nexus.replies(issue)[0].startswith("True")
+
+
 @kinds(CODEX)
 @pytest.mark.parametrize("provider_tools", [False, True])
 def test_openais_own_tools_are_reached_only_if_allowed(nexus, agent, provider_tools):

@@ -1,15 +1,19 @@
 """A small HTTP/1.1 server on h11, cheap enough to run one for each worker."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 import h11
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketAttribute, SocketListener, SocketStream
 from msgspec import Struct
+
+from nexus.supervision import background
 
 _MAX_CONNECTIONS = 128
 _LINGER_SECONDS = 2
+_RESET_SECONDS = 0.1  # in which a closed socket on this machine has answered
 _PEER_GONE = (anyio.BrokenResourceError, anyio.EndOfStream, ConnectionError, TimeoutError)
 
 
@@ -51,6 +55,7 @@ class Exchange:
         self._body_size = 0
         self._is_head = False
         self._http = h11.Connection(h11.SERVER)
+        self._sending = anyio.Lock(fast_acquire=True)
 
     @property
     def started(self) -> bool:
@@ -76,6 +81,33 @@ class Exchange:
     def take_over(self) -> tuple[SocketStream, bytes]:
         """The bare connection, and what has been read beyond the request. It closes after the handler."""
         return self._stream, self._http.trailing_data[0]
+
+    @asynccontextmanager
+    async def while_wanted(self) -> AsyncIterator[None]:
+        """Cancels its body if the client hangs up."""
+
+        async def watch() -> None:
+            with suppress(*_PEER_GONE, anyio.ClosedResourceError, OSError):
+                if await self._client_stays():
+                    return
+            tasks.cancel_scope.cancel()
+
+        async with background() as tasks:
+            tasks.start_soon(watch)
+            yield
+
+    async def _client_stays(self) -> bool:
+        """Waits for its next move. Only a write tells one that has closed from one that is done sending."""
+        with suppress(anyio.EndOfStream):
+            self._http.receive_data(await self._stream.receive())
+            return True
+        if self.started or self._http.their_http_version != b"1.1":  # there is nothing harmless to write
+            return False
+        await self._send(h11.InformationalResponse(status_code=100, headers=[]))
+        await anyio.sleep(_RESET_SECONDS)
+        return not self._stream.extra(SocketAttribute.raw_socket).getsockopt(
+            socket.SOL_SOCKET, socket.SO_ERROR
+        )
 
     async def serve(self, handler: "Handler") -> None:
         # LocalProtocolError: the peer asked in a way that our reply does not fit.
@@ -137,7 +169,9 @@ class Exchange:
         return event
 
     async def _send(self, *events: h11.Event) -> None:
-        await self._stream.send(b"".join(self._http.send(event) or b"" for event in events))
+        data = b"".join(self._http.send(event) or b"" for event in events)
+        async with self._sending:
+            await self._stream.send(data)
 
 
 Handler = Callable[[Request, Exchange], Awaitable[None]]

@@ -59,6 +59,13 @@ async def relay(upstream: Upstream, request: Request, exchange: Exchange, may_an
     if not upstream.may_reach_out and (what := upstream.api.reaches_out(call)):
         raise Refusal(400, f"nexus does not pass on {what}: the provider would reach hosts for this worker")
     del call
+    async with exchange.while_wanted():  # or a call that nobody waits for would hold up the next
+        await _metered(upstream, request, exchange, tally, may_answer)
+
+
+async def _metered(
+    upstream: Upstream, request: Request, exchange: Exchange, tally: Tally, may_answer: Hold
+) -> None:
     async with (
         upstream.meter(tally) if request.path == upstream.api.billed else nullcontext(True) as is_allowed
     ):

@@ -283,6 +283,20 @@ def test_a_model_that_never_answers_is_silence(nexus, agent):
     assert nexus.replies(asked.thread)[0].startswith("Hello.")
 
 
+@kinds(CODEX)
+def test_a_process_in_the_background_does_not_excuse_a_silent_model(nexus, agent):
+    nexus.config["limits"]["silence_seconds"] = 6
+    stuck = Gate("POST", agent.path)
+    agent.model.faults.append(lambda request, serve: stuck(request, serve) if agent.model.calls else serve())
+    serve = Use("exec", 'text((await tools.exec_command({cmd: "sleep 1000", yield_time_ms: 250})).output)')
+    asked = nexus.start().say(nexus.thread(), agent.will("serve", serve, "Done."))
+    nexus.wait(stuck.reached.is_set)
+    retries = len(nexus.events("retry"))
+    assert "was silent" in str(nexus.wait(lambda: nexus.events("retry")[retries:]))
+    stuck.opened.set()
+    nexus.answered(asked)
+
+
 @kinds(CODEX, ACP)
 def test_a_tool_of_nexus_may_take_long_and_is_no_silence(nexus, agent):
     nexus.config["limits"]["silence_seconds"] = 20

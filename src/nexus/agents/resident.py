@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import aclosing
+from collections.abc import Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Generic
@@ -17,6 +17,7 @@ from nexus.agents.lines import Line, Unread
 from nexus.agents.model_key import Key
 from nexus.agents.protocol import AccountUnusable, ConversationLost, Host, Steering, TurnBroke, TurnFailed
 from nexus.config import AgentConfig
+from nexus.net.server import Request
 from nexus.sandbox.apis import APIS
 from nexus.sandbox.bubblewrap import Program
 from nexus.sandbox.process import Child
@@ -64,6 +65,7 @@ class Resident(ABC, Generic[Line]):
         self._env: dict[str, str] = {}
         self._turn = Turn()
         self._heard_at = 0.0
+        self._own_calls = 0  # to the model, under way
         self._stderr = ""  # of the last process to end
 
     @classmethod
@@ -141,16 +143,36 @@ class Resident(ABC, Generic[Line]):
             await self._host.remember(conversation)
 
     async def _wait_out(self, turn: Turn) -> None:
-        """A tool that is at work is no silence, however long it takes."""
+        """A tool that is at work is no silence, however long it takes.
+
+        But an agent that is calling the model waits for no tool: those still open run in the background.
+        """
         patience = self._host.limits.silence_seconds
         self._hear()
         while not turn.over.is_set():
             with anyio.CancelScope(deadline=self._heard_at + patience):
                 await turn.over.wait()
-            if turn.open_tools:
+            if turn.open_tools and not self._own_calls:
                 self._hear()
             elif anyio.current_time() >= self._heard_at + patience:
-                turn.end(TurnBroke(f"{self._name} was silent for {patience:g} s, with no tool at work"))
+                turn.end(
+                    TurnBroke(f"{self._name} was silent for {patience:g} s, and was waiting for no tool")
+                )
+
+    def _is_own(self, call: Request) -> bool:
+        """A tool can call the model too. Each agent names its conversation in a header of its own calls."""
+        return self._conversation in call.headers.values()
+
+    @contextmanager
+    def _during_call(self, call: Request) -> Iterator[None]:
+        is_own = self._is_own(call)
+        if is_own:
+            self._hear()  # it may have to queue behind a tool's call
+        self._own_calls += is_own
+        try:
+            yield
+        finally:
+            self._own_calls -= is_own
 
     def _hear(self) -> None:
         self._heard_at = anyio.current_time()
@@ -170,6 +192,7 @@ class Resident(ABC, Generic[Line]):
             api=APIS[config.provider],
             credential=self._key.header,
             meter=partial(host.meter, self._key.login),
+            during_call=self._during_call,
             on_traffic=self._hear,
             on_reply=self._note_reply,
             may_reach_out=config.provider_tools,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Any
 
 import msgspec
@@ -40,6 +40,7 @@ class Upstream(Struct, frozen=True):
     api: Api
     credential: Mapping[str, str]
     meter: Meter
+    during_call: Callable[[Request], AbstractContextManager[None]]
     on_traffic: Callable[[], None]
     on_reply: Callable[[Setback | None], None]
     may_reach_out: bool
@@ -59,8 +60,9 @@ async def relay(upstream: Upstream, request: Request, exchange: Exchange, may_an
     if not upstream.may_reach_out and (what := upstream.api.reaches_out(call)):
         raise Refusal(400, f"nexus does not pass on {what}: the provider would reach hosts for this worker")
     del call
-    async with exchange.while_wanted():  # or a call that nobody waits for would hold up the next
-        await _metered(upstream, request, exchange, tally, may_answer)
+    with upstream.during_call(request):
+        async with exchange.while_wanted():  # or a call that nobody waits for would hold up the next
+            await _metered(upstream, request, exchange, tally, may_answer)
 
 
 async def _metered(

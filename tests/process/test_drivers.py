@@ -234,6 +234,27 @@ def test_a_model_error_is_a_failure_with_its_cause_and_the_next_turn_works(nexus
     assert nexus.ask(issue, "hello").startswith("Hello.")
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("agent", "provider"), [("codex", "openai"), ("acp", "openai"), ("acp", "anthropic")], indirect=["agent"]
+)
+def test_an_unknown_model_fails_the_turn_once_unless_it_is_a_tool_that_asks(nexus, agent, provider):
+    if agent.kind == "acp" and provider == "openai":
+        agent.config |= {"provider": provider, "model": "gpt-5.5"}
+        agent.path = "/v1/responses"
+        nexus.save_key(MODEL_KEY, "OPENAI_API_KEY")
+    unknown = Failing("POST", agent.path, error(404, "not_found_error", "No model opsu"), 99)
+    agent.model.faults.append(only_for("opsu", unknown))
+    issue = nexus.start().thread()
+    probe = bash("; ".join([own_call(agent, "opsu")] * 2))
+    assert nexus.ask(issue, agent.will("probe", probe, "Probed.")).startswith("Probed.")
+
+    unknown.times = 99
+    answer = nexus.ask(issue, "/model opsu", "hello")
+    assert re.match(r"(?s)\*\*This did not finish.*\(404\): No model opsu", answer)
+    assert (unknown.times >= 97, nexus.events("retry")) == (True, [])
+
+
 @kinds(*WITH_A_MODEL)
 def test_a_usage_limit_pauses_the_work_until_its_reset(nexus, agent):
     reset = int(time.time()) // 60 * 60 + 7200

@@ -13,6 +13,7 @@ from nexus.agents.model_key import PLACEHOLDER
 from nexus.agents.protocol import ConversationLost, Host, Steering, TurnFailed
 from nexus.agents.resident import Executables, Resident
 from nexus.config import AgentConfig
+from nexus.net.server import Request
 from nexus.sandbox.bubblewrap import GATEWAY, HOME, PROGRAMS, Program
 from nexus.sandbox.process import Child
 from nexus.sandbox.relay import Setback
@@ -117,7 +118,7 @@ class Claude(Resident[claude_wire.Line]):
             if is_unlabelled or not self._unanswered:
                 self._turn.end()
 
-    def _note_reply(self, setback: Setback | None) -> None:
+    def _note_reply(self, call: Request, setback: Setback | None) -> None:
         """Claude Code's own report says more, such as which limit it was."""
 
     def _explain(self, failure: TurnFailed) -> TurnFailed:

@@ -90,7 +90,7 @@ class Resident(ABC, Generic[Line]):
         """What kind of failure it was, now that the process has ended."""
 
     @abstractmethod
-    def _note_reply(self, setback: Setback | None) -> None:
+    def _note_reply(self, call: Request, setback: Setback | None) -> None:
         """How the provider has answered a model call."""
 
     @classmethod

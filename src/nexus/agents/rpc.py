@@ -11,6 +11,7 @@ from msgspec import Struct
 from nexus.agents import lines, setbacks
 from nexus.agents.protocol import AccountUnusable, ConversationLost, Host, Steering, TurnFailed
 from nexus.agents.resident import Resident
+from nexus.net.server import Request
 from nexus.sandbox.mcp import UNKNOWN_METHOD
 from nexus.sandbox.process import Child
 from nexus.sandbox.relay import Setback
@@ -126,11 +127,12 @@ class RpcAgent(Resident[Message]):
         except TurnFailed as failure:
             self._turn.end(failure)
 
-    def _note_reply(self, setback: Setback | None) -> None:
+    def _note_reply(self, call: Request, setback: Setback | None) -> None:
         if self._turn.over.is_set():
             return
         now = self._host.now()
-        if self._setback is None:
+        is_retry = self._setback is not None
+        if not is_retry:
             self._failing_since = now
         if setback is None:
             self._setback = None
@@ -138,13 +140,13 @@ class RpcAgent(Resident[Message]):
             self._turn.end(self._key.rejection())
         else:
             self._setback, is_final = setbacks.judge(setback, self._failing_since, now)
-            if is_final:
+            if is_final or (is_retry and self._is_own(call) and setbacks.is_lasting(setback)):
                 self._turn.end(self._setback)
 
     def _explain(self, failure: TurnFailed) -> TurnFailed:
         if isinstance(self._setback, AccountUnusable) or (self._setback and isinstance(failure, Refused)):
             return self._setback
         # These agents log to stderr as they go, so it is the cause only when they gave none.
-        return (
-            failure if isinstance(failure, Refused) else type(failure)(f"{failure}\n{self._stderr}".strip())
-        )
+        if isinstance(failure, Refused) or failure is self._setback:
+            return failure
+        return type(failure)(f"{failure}\n{self._stderr}".strip())

@@ -25,6 +25,11 @@ class _Body(Struct):
     error: _Error
 
 
+def is_lasting(setback: Setback) -> bool:
+    """Whether retries are in vain. After a 400 an agent stops by itself, or shortens its conversation."""
+    return setback.status < 500 and setback.status not in (400, 408, 409, 429)
+
+
 def judge(setback: Setback, since: float, now: float) -> tuple[TurnFailed, bool]:
     """The failure that it stands for, and whether to stop the agent, whose calls have failed `since` then."""
     text = setback.body.decode(errors="replace")

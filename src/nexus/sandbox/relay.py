@@ -42,7 +42,7 @@ class Upstream(Struct, frozen=True):
     meter: Meter
     during_call: Callable[[Request], AbstractContextManager[None]]
     on_traffic: Callable[[], None]
-    on_reply: Callable[[Setback | None], None]
+    on_reply: Callable[[Request, Setback | None], None]
     may_reach_out: bool
 
     def __repr__(self) -> str:
@@ -82,7 +82,7 @@ async def _metered(
                 if not error.timed_out:  # else the model was probably at work all that time
                     tally.begin(502, "")
                 cause = f"nexus cannot reach the model: {error}"
-                upstream.on_reply(Setback(502, cause.encode()))
+                upstream.on_reply(request, Setback(502, cause.encode()))
                 await refuse(exchange, 502, cause)
             return
         finally:
@@ -107,9 +107,9 @@ async def _forward(
             error = _cleaned(await _read_error(response.chunks), clean)
             await exchange.start(response.status, returned)
             await exchange.write(error)
-            upstream.on_reply(Setback(response.status, error, returned.get("retry-after", "")))
+            upstream.on_reply(request, Setback(response.status, error, returned.get("retry-after", "")))
             return
-        upstream.on_reply(None)
+        upstream.on_reply(request, None)
         await exchange.start(response.status, returned)
         unsent = bytearray()
         async for chunk in response.chunks:

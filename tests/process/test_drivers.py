@@ -222,6 +222,23 @@ def test_a_lost_conversation_starts_afresh_from_the_thread_and_says_so(nexus, ag
     assert "conversation was gone" not in nexus.ask(issue, "which word")
 
 
+@kinds(ACP)
+@pytest.mark.parametrize(
+    ("filling", "answer"), [(bash("true"), "The end."), ("The answer.", "The answer.\n\nThe end.")]
+)
+def test_the_summary_of_a_full_conversation_is_not_posted(nexus, agent, filling, answer):
+    def play(request, serve):
+        step = [filling, "THE SUMMARY.", "The end."][len(agent.model.calls)]
+        agent.model.scripts = {"": [step]}
+        agent.model.usage["input_tokens"] = 990_000 if step is filling else 10
+        return serve()
+
+    nexus.config["limits"] |= {"worker_usd": 1000, "daily_usd": 1000}
+    agent.model.faults.append(play)
+    assert nexus.start().ask(nexus.thread(), "work").startswith(answer)
+    assert "THE SUMMARY." in agent.heard()
+
+
 @kinds(*WITH_A_MODEL)
 def test_a_model_error_is_a_failure_with_its_cause_and_the_next_turn_works(nexus, agent):
     fault = Failing("POST", agent.path, error(400, "invalid_request_error", "No such tool"), 99)

@@ -29,6 +29,7 @@ class _Stopped(Struct, rename="camel"):
 class _Update(Struct, rename="camel"):
     session_update: str
     content: Any = None
+    message_id: str | None = None
     tool_call_id: str = ""
     title: str | None = None
     status: str | None = None
@@ -59,7 +60,9 @@ class Acp(RpcAgent):
         super().__init__(host)
         self._name = host.config.profile
         self._profile = PROFILES[self._name]
-        self._words: list[str] = []  # since the last tool call
+        self._message_id: str | None = None
+        self._words: list[str] = []  # of the message under way
+        self._messages: list[str] = []  # since the last tool call
         self._recorded: set[str] = set()  # tool calls
 
     @classmethod
@@ -84,10 +87,13 @@ class Acp(RpcAgent):
         await self._call("session/set_config_option", object, **choice)
 
     async def _converse(self, prompt: str, steering: Steering) -> None:
-        self._words, self._recorded = [], set()
+        self._words, self._messages, self._recorded = [], [], set()
         blocks = [{"type": "text", "text": prompt}]
         stopped = await self._call("session/prompt", _Stopped, sessionId=self._conversation, prompt=blocks)
-        self._turn.answers.append(await self._end_message())
+        await self._end_message()
+        # opencode's summary of a full conversation comes as an unmarked message, and the model always
+        # speaks again after it. Nothing else goes on without a tool, so every other message is a summary.
+        self._turn.answers += reversed(self._messages[::-2])
         if stopped.stop_reason != "end_turn":
             raise Refused(f"{self._name} stopped early ({stopped.stop_reason})")
 
@@ -98,6 +104,9 @@ class Acp(RpcAgent):
         if news.session_id != self._conversation:
             return
         if news.update.session_update == "agent_message_chunk":
+            if news.update.message_id != self._message_id:
+                await self._end_message()
+                self._message_id = news.update.message_id
             self._words.append(self._convert(news.update.content, _Block).text)
         elif news.update.session_update in ("tool_call", "tool_call_update"):
             await self._follow_tool(news.update)
@@ -107,6 +116,7 @@ class Acp(RpcAgent):
         if update.session_update == "tool_call":
             self._turn.open_tools.add(call)
             await self._end_message()
+            self._messages = []
         if update.status != "pending" and call not in self._recorded:  # its input is whole by then
             self._recorded.add(call)
             await self._host.record("tool", f"{update.title or ''} {as_text(update.raw_input or '')}")
@@ -114,11 +124,11 @@ class Acp(RpcAgent):
             self._turn.open_tools.discard(call)
             await self._host.record("result", as_text(update.content or ""))
 
-    async def _end_message(self) -> str:
+    async def _end_message(self) -> None:
         message, self._words = "".join(self._words), []
         if message:
+            self._messages.append(message)
             await self._host.record("agent", message)
-        return message
 
     def _answer(self, method: str, params: Any) -> object:
         """The sandbox is what limits an agent, so it has permission for anything."""

@@ -159,6 +159,7 @@ def test_with_no_model_in_the_config_the_agents_own_comes_back(nexus, agent):
         nexus.ask(issue, *commands, agent.will("hello", "Hello."))
     own, chosen, again = (call.json()["model"] for call in agent.model.calls)
     assert (chosen, again) == ("other-model", own)
+    assert "usd" in nexus.events("model-call")[0]  # so the caps in dollars hold for it
 
 
 @kinds(*EVERY_KIND)

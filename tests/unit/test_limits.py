@@ -61,11 +61,17 @@ def test_a_grant_lets_the_worker_spend_that_much_whatever_held_it(spent, today, 
         ("claude-opus-4-20250514", "claude-opus-4"),
         ("claude-sonnet-9", "claude-sonnet-4-6"),
         ("claude-novel-1", "claude-fable-5"),
+        ("openai/gpt-5.5-2026-01-31", "gpt-5.5"),
+        ("gpt-6.3-astra", "gpt-6-astra"),
+        ("gpt-7-luna-pro", "gpt-5.6-luna"),
+        ("gpt-5.4-pro", "gpt-5.5-pro"),
+        ("gpt-7", "gpt-6-astra"),
+        ("gpt-oss-120b", None),
         ("local-model", None),
     ],
 )
 def test_a_models_price(model, like):
-    assert prices.price(model) == prices.PRICES.get(like)
+    assert prices.price(model) == (prices.PRICES | prices.OPENAI_PRICES).get(like)
 
 
 START = {"type": "message_start", "message": {"model": "m", "usage": {"input_tokens": 7, "output_tokens": 1}}}

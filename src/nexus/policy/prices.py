@@ -71,6 +71,7 @@ OPENAI_PRICES = {
     "gpt-5.4": _tiered(2.5, 15, 0.25, fast=2),
     "gpt-5.4-mini": Price(0.75, 4.5, 0.075, fast=2),
     "gpt-5.5": _tiered(5, 30, 0.5, fast=2.5),
+    "gpt-5.5-pro": _tiered(30, 180, 0, fast=1),
     "gpt-5.6": _tiered(4, 20, 0.4, fast=2),
     "gpt-5.6-luna": _tiered(0.2, 1.2, 0.02, fast=2),
     "gpt-5.6-sol": _tiered(4, 20, 0.4, fast=2),
@@ -82,20 +83,36 @@ OPENAI_PRICES = {
     "gpt-6.1-sol": _tiered(2, 10, 0.1, fast=6),
     "gpt-6.1-terra": _tiered(1, 5, 0.05, fast=2),
 }
-# A model of Anthropic's that is not listed counts as the dearest recent one of its family.
-_FAMILIES = {
+# A Claude or GPT model that is not listed counts as the dearest recent one of its family.
+_CLAUDE_FAMILIES = {
     "haiku": "claude-haiku-4-5",
     "sonnet": "claude-sonnet-4-6",
     "opus": "claude-opus-5",
     "": "claude-fable-5",
 }
+_GPT_FAMILIES = {
+    "luna": "gpt-5.6-luna",
+    "terra": "gpt-5.6-terra",
+    "sol": "gpt-5.6-sol",
+    "astra": "gpt-6-astra",
+    "nano": "gpt-5.4-mini",
+    "mini": "gpt-5.4-mini",
+    "pro": "gpt-5.5-pro",
+    "": "gpt-6-astra",
+}
+_MAKES = (
+    (r"claude-[a-z0-9-]*?(?=-\d{8}|[^a-z0-9-]|$)", PRICES, _CLAUDE_FAMILIES),
+    # gpt-oss has open weights, and no one price.
+    (r"\bgpt-(?!oss)[a-z0-9.-]*?(?=-\d{4}-\d\d-\d\d|[^a-z0-9.-]|$)", OPENAI_PRICES, _GPT_FAMILIES),
+)
 
 
 def price(model: str) -> Price | None:
-    found = re.search(r"claude-[a-z0-9-]*?(?=-\d{8}|[^a-z0-9-]|$)", model)
-    if found is None:
-        return OPENAI_PRICES.get(re.sub(r"-\d{4}-\d\d-\d\d$", "", model))
-    return PRICES.get(found[0]) or next(PRICES[like] for word, like in _FAMILIES.items() if word in found[0])
+    for name, listed, families in _MAKES:
+        if found := re.search(name, model):
+            like = next(like for word, like in families.items() if word in found[0])
+            return listed.get(found[0], listed[like])
+    return None
 
 
 def microdollars(usage: Usage, price: Price) -> int:

@@ -130,6 +130,7 @@ def test_a_subscription_has_no_dollar_cap_unless_one_is_set(nexus, model, limits
     assert spent(nexus) + spent(nexus, "tokens") == ([12, 0] if limits else [0, 3_000_000])
 
 
+@pytest.mark.long
 def test_the_price_list_agrees_with_claude_codes_own_sums(tmp_path):
     def reported(name, usage):
         with Model(MODEL_KEY) as model:

@@ -158,6 +158,7 @@ async def beyond_the_story(nexus):
         assert await reader.end_of_log(job.id) == "no"
 
 
+@pytest.mark.long
 @pytest.mark.timeout(240)
 def test_every_rest_exchange_of_a_full_story_fits_githubs_description(nexus):
     nexus.config["github"]["repos"] = ["operator/*"]

@@ -33,6 +33,7 @@ def assert_answered_once(nexus, asked):
     assert len(nexus.events("directive")) == len(nexus.events("wrap-up")) == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("actor", IN_HAND)
 def test_an_actor_crashed_in_the_middle_of_a_request(nexus, actor):
     nexus.start()

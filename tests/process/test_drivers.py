@@ -311,6 +311,7 @@ def test_work_waits_for_a_good_key_and_goes_on_when_it_is_saved(nexus, agent):
     assert nexus.status()["problems"] == []
 
 
+@pytest.mark.long
 @kinds(*WITH_A_MODEL)
 def test_a_model_that_never_answers_is_silence(nexus, agent):
     nexus.config["limits"]["silence_seconds"] = 4 if agent.kind == CLAUDE else 15

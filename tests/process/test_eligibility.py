@@ -68,7 +68,7 @@ def assert_runs(nexus, *posts):
     assert len(nexus.prompts()) == len(posts)
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=[pytest.param(kind, marks=[pytest.mark.long] * (kind != "comment")) for kind in KINDS])
 def kind(request):
     return request.param
 

@@ -22,14 +22,16 @@ def test_several_installations_each_use_their_own_token(nexus):
 
 def test_an_idle_poll_is_one_conditional_request(nexus):
     nexus.start()
-    nexus.world.clock_offset += 10  # the opening of the overview issue has settled
     nexus.github.log.clear()
-    nexus.wait(lambda: len(nexus.github.log) >= 10)
-    nexus.github.log.clear()
-    nexus.wait(lambda: len(nexus.github.log) >= 20)
-    assert {(request.path.rpartition("/")[2], reply.status) for request, reply in nexus.github.log} == {
-        ("issues", 304)
-    }
+
+    def last_thirty():
+        exchanges = nexus.github.log[-30:]
+        return exchanges[29:] and {
+            (asked.path.rpartition("/")[2], reply.status) for asked, reply in exchanges
+        }
+
+    # The opening of the overview issue is looked at again for a while.
+    assert nexus.wait(lambda: last_thirty() == {("issues", 304)})
 
 
 @pytest.mark.parametrize("inclusive", [True, False])
@@ -67,6 +69,7 @@ def test_a_comment_that_reads_show_late_is_found(nexus):
     assert "late" in nexus.ask(nexus.thread(), "late")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["expired", "revoked"])
 def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
     nexus.start()
@@ -81,6 +84,7 @@ def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
     assert len(nexus.pulls()) == 1
 
 
+@pytest.mark.long
 def test_tokens_are_renewed_before_they_expire(nexus):
     nexus.start()
     nexus.github.token_seconds = 12
@@ -232,6 +236,7 @@ def test_an_unreadable_opening_post_does_not_block_the_operator(nexus):
     assert "nexus could not read this" in nexus.prompts()[0]
 
 
+@pytest.mark.long
 def test_a_page_from_a_proxy_is_an_outage_wherever_it_appears(nexus):
     page = Reply(200, b"<html>maintenance</html>")
     nexus.github.faults.append(Failing("POST", "/access_tokens", page))

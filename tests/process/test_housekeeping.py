@@ -29,6 +29,7 @@ def worked_on(nexus, *requests):
     return [comment.thread for comment in asked]
 
 
+@pytest.mark.long
 def test_of_twenty_closed_tasks_the_one_with_unpushed_work_is_kept_and_new_work_waits_for_room(nexus):
     nexus.start()
     threads = worked_on(nexus, [COMMIT]) + worked_on(nexus, *[[COMMIT, PUBLISH]] * 4, *[["nothing"]] * 15)
@@ -118,6 +119,7 @@ def test_an_open_threads_workspace_goes_after_two_idle_weeks_unless_it_has_ignor
     assert gc(nexus, "--yes")["app-2"]["reason"] == "it has files that git ignores, and its thread is open"
 
 
+@pytest.mark.long
 def test_logs_rotate_and_the_action_log_keeps_every_line(nexus):
     nexus.config["limits"]["log_mb"] = 0.01
     issue = nexus.start().thread(nexus.control)
@@ -177,6 +179,7 @@ def on_a_small_disk(nexus):
     return fill, filler.unlink
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("reserve", ["helps", "is eaten too"])
 def test_on_a_full_disk_nexus_stops_admitting_says_why_and_loses_nothing(nexus, reserve):
     fill, free = on_a_small_disk(nexus)
@@ -207,6 +210,7 @@ def test_on_a_full_disk_nexus_stops_admitting_says_why_and_loses_nothing(nexus, 
     assert nexus.events("crashed") == []
 
 
+@pytest.mark.long
 def test_a_turn_that_fails_for_lack_of_room_waits_and_stop_still_works(nexus):
     fill, free = on_a_small_disk(nexus)
     asked = nexus.say(nexus.thread(), "hold: it", "sh: test -e ../home/room || kill $PPID", "FINISHED")

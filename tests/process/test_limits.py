@@ -69,6 +69,7 @@ FORMS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", FORMS)
 def test_a_limit_holds_back_what_it_covers_with_one_alert_while_workers_carry_on(nexus, form):
     name, *how = FORMS[form]
@@ -182,6 +183,7 @@ def test_an_installation_suspended_mid_turn_loses_nothing(nexus):
 
 
 def test_a_repo_whose_name_is_taken_over_still_gets_its_own_answer(nexus):
+    nexus.config["github"]["repos"] = ["Operator/*"]  # so that it stays watched under its new name
     nexus.start()
     asked = nexus.say(nexus.thread(), "hold: it", COMMIT, PUBLISH)
     release = nexus.holding("it")
@@ -247,6 +249,7 @@ def test_reactions_that_are_forbidden_are_reported_once(nexus):
     assert ["cannot add its reactions" in notice for notice in nexus.notices()] == [True]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("failing", ["one comment", "all comments, until they work again"])
 def test_only_a_comment_that_keeps_failing_while_others_land_is_given_up(nexus, failing):
     pattern = r"/app/issues/1/comments$" if failing == "one comment" else "/comments$"

@@ -62,6 +62,7 @@ def on_a_small_disk(folder):
     return ["bwrap", "--dev-bind", "/", "/", "--die-with-parent", "--size", "48000000", "--tmpfs", folder]
 
 
+@pytest.mark.long
 def test_an_outage_is_pushed_once_through_a_failing_service_and_a_restart(nexus, phone):
     hurry(nexus)
     phone.faults.append(down := Failing("POST", "^/all/", 503, times=10**6))

@@ -56,6 +56,7 @@ def test_a_restart_reads_only_the_quiet_repos_that_changed_meanwhile(nexus, team
     assert asked_alone(nexus) == {"repo-4"}
 
 
+@pytest.mark.long
 def test_a_change_that_graphql_shows_before_the_lists_do_is_found(nexus, team):
     nexus.start()
     for path in ("/repo-0/issues$", "/repo-0/issues/comments$"):
@@ -81,6 +82,7 @@ def test_a_quiet_repo_that_leaves_its_wildcard_is_dropped_without_an_alert(nexus
     assert nexus.alerts() == ""
 
 
+@pytest.mark.long
 def test_the_operators_text_goes_ahead_of_other_peoples_changes_that_wait_for_quota(nexus, team):
     nexus.world.clock_offset = -nexus.world.now() % 3600 + 60
     nexus.start().stop()

@@ -111,6 +111,7 @@ def test_a_state_folder_of_an_older_format_opens_whole_and_its_work_goes_on(nexu
     assert nexus.cli("audit", "verify").returncode == 1
 
 
+@pytest.mark.long
 @pytest.mark.timeout(300)
 def test_a_short_fault_campaign_finds_nothing(nexus):
     report = Campaign(nexus, seed=1, settle_seconds=1.5).run(directives=80, threads=8, kills=8)

@@ -68,7 +68,10 @@ class Approvals(RuleBasedStateMachine):
         return "internal" if self.repo.private else "external" if self.repo.parent else "own"
 
     def dispatch(self):
-        dispatch(self.tx, Outlook(CONFIG, self.world.now(), [], lambda: None, lambda agent: None))
+        dispatch(
+            self.tx,
+            Outlook(CONFIG, self.world.now(), [], lambda: None, lambda agent: None, lambda agent: None),
+        )
 
     @initialize()
     def a_write_is_held(self):

@@ -74,7 +74,7 @@ class Mail(RuleBasedStateMachine):
 
     @rule()
     def the_dispatcher_runs(self):
-        dispatch(self.tx, Outlook(CONFIG, 0, [], lambda: None, lambda agent: None))
+        dispatch(self.tx, Outlook(CONFIG, 0, [], lambda: None, lambda agent: None, lambda agent: None))
 
     @precondition(lambda self: directives.running(self.tx))
     @rule(

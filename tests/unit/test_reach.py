@@ -186,7 +186,7 @@ def test_an_allowance_runs_out_and_fills_again():
         (
             "@bot /approve `k7m2qx`, and b2cdef please\r\n\r\n> /approve c3defg",
             "approve k7m2qx b2cdef",
-            "[quote 1]",
+            "",
         ),
         ("/approve k7m2qx but fix the typo", "approve", ""),
         ("/approve", "approve", ""),

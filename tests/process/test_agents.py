@@ -11,6 +11,8 @@ import pytest
 from nexus.sim.model import error
 from support.harness import MODEL_KEY, SUPPORT, Failing, bash, descendants
 
+pytestmark = pytest.mark.long
+
 FAILED = "**This did not finish.**"
 
 
@@ -20,7 +22,6 @@ def unruly(nexus):
     return nexus
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("acts", "attempts", "reply"),
     [
@@ -55,7 +56,6 @@ def test_huge_lines_are_survived_and_an_unread_result_is_no_success(unruly):
     assert re.match(r"\*\*This did not.*over 64 MB", unruly.ask(issue, "huge-result"), re.S)
 
 
-@pytest.mark.long
 def test_a_hang_after_the_result_delays_nothing_and_leaves_no_process(unruly):
     unruly.config["limits"] |= {"silence_seconds": 2, "idle_seconds": 2}
     issue = unruly.start().thread(unruly.control)
@@ -74,7 +74,6 @@ def test_a_command_that_leaves_a_child_behind_is_answered_and_one_that_hangs_mee
     assert descendants(nexus.daemon.pid) == []
 
 
-@pytest.mark.long
 def test_real_claude_is_not_silent_while_its_tool_works(nexus, model):
     nexus.config["limits"]["silence_seconds"] = 4
     model.scripts = {"slow": [bash("sleep 6; echo $BASH_MAX_TIMEOUT_MS"), "{result}"]}
@@ -190,7 +189,6 @@ def test_a_steer_that_meets_the_end_of_codexs_turn_is_answered_once(unruly_codex
     assert [re.match(r"(?s)[\w\s.]*\.", reply)[0] for reply in unruly_codex.replies(issue)] == answers
 
 
-@pytest.mark.long
 def test_only_codexs_answer_is_posted_and_its_failures_are_told_apart(unruly_codex):
     issue = unruly_codex.thread()
     for act, reply in (

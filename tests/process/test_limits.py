@@ -11,6 +11,8 @@ from nexus import texts
 from nexus.sim.server import Reply
 from support.harness import COMMIT, PUBLISH, Failing, Gate, matches, tool
 
+pytestmark = pytest.mark.long
+
 SECONDARY = {"message": "You have exceeded a secondary rate limit."}
 CONTENT = {"message": "You have exceeded a secondary rate limit and are blocked from content creation."}
 
@@ -69,7 +71,6 @@ FORMS = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("form", FORMS)
 def test_a_limit_holds_back_what_it_covers_with_one_alert_while_workers_carry_on(nexus, form):
     name, *how = FORMS[form]
@@ -143,7 +144,6 @@ def test_writes_are_paced_under_githubs_content_limit_across_a_restart(nexus):
         nexus.answered(comment)
 
 
-@pytest.mark.long
 def test_an_outage_of_everything_is_one_alert(nexus):
     nexus.config["github"]["repos"] += [nexus.world.create_repo(f"Operator/r{n}").full_name for n in range(3)]
     nexus.start()
@@ -156,7 +156,6 @@ def test_an_outage_of_everything_is_one_alert(nexus):
     ]
 
 
-@pytest.mark.long
 def test_a_connection_that_hangs_is_given_up_and_the_write_lands_once(nexus):
     nexus.start()
     nexus.github.faults.append(hang := Gate("POST", r"/issues/1/comments$", after=True))
@@ -249,7 +248,6 @@ def test_reactions_that_are_forbidden_are_reported_once(nexus):
     assert ["cannot add its reactions" in notice for notice in nexus.notices()] == [True]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("failing", ["one comment", "all comments, until they work again"])
 def test_only_a_comment_that_keeps_failing_while_others_land_is_given_up(nexus, failing):
     pattern = r"/app/issues/1/comments$" if failing == "one comment" else "/comments$"

@@ -8,6 +8,8 @@ from nexus.sim.limits import Conditions
 from nexus.sim.server import Reply
 from support.harness import BOT, Failing, Gate
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def team(nexus):
@@ -56,7 +58,6 @@ def test_a_restart_reads_only_the_quiet_repos_that_changed_meanwhile(nexus, team
     assert asked_alone(nexus) == {"repo-4"}
 
 
-@pytest.mark.long
 def test_a_change_that_graphql_shows_before_the_lists_do_is_found(nexus, team):
     nexus.start()
     for path in ("/repo-0/issues$", "/repo-0/issues/comments$"):
@@ -73,7 +74,6 @@ def test_while_the_shared_query_fails_each_repo_is_asked_by_itself(nexus, team):
     assert (len(first), len(second)) == (12, 6)
 
 
-@pytest.mark.long
 def test_a_quiet_repo_that_leaves_its_wildcard_is_dropped_without_an_alert(nexus, team):
     nexus.start()
     team[5].installation = None
@@ -82,7 +82,6 @@ def test_a_quiet_repo_that_leaves_its_wildcard_is_dropped_without_an_alert(nexus
     assert nexus.alerts() == ""
 
 
-@pytest.mark.long
 def test_the_operators_text_goes_ahead_of_other_peoples_changes_that_wait_for_quota(nexus, team):
     nexus.world.clock_offset = -nexus.world.now() % 3600 + 60
     nexus.start().stop()
@@ -149,7 +148,6 @@ def test_a_backlog_is_read_once_however_often_its_repo_is_looked_at_again(nexus)
     assert 5 <= walked == len(pages())
 
 
-@pytest.mark.long
 def test_three_hundred_repos_are_polled_within_half_of_each_limit(nexus):
     repos = [nexus.world.create_repo(f"team/repo-{number}") for number in range(300)]
     nexus.config["github"] |= {"repos": ["team/*"], "pace": True, "poll_seconds": 0}

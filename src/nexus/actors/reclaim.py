@@ -81,7 +81,9 @@ class Sweep:
         name, idle_days = tenancy.name, (self._wiring.now() - tenancy.active_at) / 86_400
         size = await _size(self._state.worker(name) / "workspace") if self._is_asked_for else None
         why_it_can_go = "its thread is closed" if tenancy.is_closed else f"idle for {idle_days:.0f} days"
-        why_kept = await self._why_kept(tenancy, occasion)
+        # Reclaiming looks into it anyway. A look beforehand only spares an idle agent that would stay.
+        looks_first = not reclaim or name in self._wiring.channels.sessions
+        why_kept = await self._why_kept(tenancy, occasion, looks_first)
         if reclaim and not why_kept:
             why_kept = await self._reclaim(name, occasion, why_it_can_go)
         if why_kept:
@@ -108,10 +110,12 @@ class Sweep:
             lock.release()
         return None
 
-    async def _why_kept(self, tenancy: Tenancy, occasion: Occasion) -> str | None:
+    async def _why_kept(self, tenancy: Tenancy, occasion: Occasion, looks_in: bool = True) -> str | None:
         idle = self._wiring.now() - tenancy.active_at
         if why := _BUSY if tenancy.is_busy else keeping.why_needed(tenancy.is_closed, idle, occasion):
             return why
+        if not looks_in:
+            return None
         try:
             return keeping.why_kept(await self._holdings(tenancy.name), tenancy.is_closed, idle, occasion)
         except (SandboxError, GitError, OSError) as error:

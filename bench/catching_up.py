@@ -132,6 +132,6 @@ def _fill(stage: Stage, comments: int, own: int) -> None:
 def _take_back_the_answers(stage: Stage) -> None:
     for post in list(stage.world.nodes.values()):
         post.reactions.clear()
-        if post.author is stage.world.bot:
+        if post.author is stage.world.bot and post is not post.thread:  # the overview issue stays
             stage.world.delete(post)
             post.thread.updated_at = max(each.updated_at for each in post.thread.children)

@@ -189,4 +189,6 @@ async def serve_http(listener: SocketListener, handler: Handler, bounds: Bounds)
     async with anyio.create_task_group() as connections:
         while True:
             await room.acquire()
+            # asyncio's own wait fails if a connection comes just as it is cancelled.
+            await anyio.wait_readable(listener.extra(SocketAttribute.raw_socket))
             connections.start_soon(serve, await listener.accept())

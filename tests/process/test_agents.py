@@ -126,12 +126,18 @@ def test_a_reset_time_in_another_zone_is_understood(unruly):
 
 
 def test_three_workers_that_are_logged_out_raise_one_alert_and_then_go_on(unruly):
+    (account := unruly.folder / "account").mkdir()
+    unruly.config["sandbox"] = {"read_paths": [str(account)]}
     unruly.start()
-    asked = [unruly.say(unruly.thread(unruly.control), "logged-out " * 4 + "answer") for _ in range(3)]
-    while not all("rocket" in unruly.marks(comment) for comment in asked):
-        unruly.wait(lambda: unruly.status()["problems"] or all("rocket" in unruly.marks(c) for c in asked))
-        unruly.world.clock_offset += 100
-        time.sleep(0.1)
+    asked = [unruly.say(unruly.thread(unruly.control), f"logged-out={account}/login") for _ in range(3)]
+    for pauses in (1, 2, 3):
+        unruly.wait(lambda pauses=pauses: len(unruly.events("pause")) >= pauses)
+        unruly.wait(lambda: list(unruly.waits_for().values()) == ["a login"] * 3)
+        if pauses == 3:
+            (account / "login").touch()
+        unruly.world.clock_offset += 1000
+    for comment in asked:
+        unruly.answered(comment)
     replies = sorted(reply for comment in asked for reply in unruly.replies(comment.thread))
     assert [reply[:9] for reply in replies] == ["**The age", *["Answered."] * 3]
     assert (unruly.alerts().count("Not logged in"), unruly.events("retry")) == (1, [])

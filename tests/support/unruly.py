@@ -73,6 +73,8 @@ def act(name):
             result(f"You've hit your limit · resets {when} (Pacific/Auckland)", is_error=True)
         case "mention-limits", _, _:
             result("Your code hit the usage limit; it resets 3pm (UTC). Not logged in? Run /login.")
+        case "logged-out", _, until if until and Path(until).exists():
+            result("Answered.")
         case "logged-out", _, _:
             sys.exit("Not logged in · Please run /login")
 

@@ -6,6 +6,8 @@ import pytest
 
 from support.harness import COMMIT, PUBLISH, Gate
 
+pytestmark = pytest.mark.long
+
 # Where GitHub holds its answer, so that the crash finds the actor in the middle of the job.
 IN_HAND = {
     "poller": ("GET", r"/app/issues/comments$"),
@@ -33,7 +35,6 @@ def assert_answered_once(nexus, asked):
     assert len(nexus.events("directive")) == len(nexus.events("wrap-up")) == 2
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("actor", IN_HAND)
 def test_an_actor_crashed_in_the_middle_of_a_request(nexus, actor):
     nexus.start()
@@ -87,7 +88,6 @@ def test_a_session_that_keeps_crashing_fails_alone_and_says_so(nexus):
     assert "fresh start" in nexus.ask(doomed.thread, "fresh start")
 
 
-@pytest.mark.long
 def test_a_crash_loop_escalates_to_the_parent(nexus):
     nexus.start()
     for _ in range(9):

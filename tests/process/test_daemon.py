@@ -35,6 +35,7 @@ def test_status_tree_and_workers(nexus):
     assert json.loads(nexus.cli("tree", "--json").stdout)["children"][3]["strategy"] == "rest_for_one"
 
 
+@pytest.mark.long
 def test_every_actor_can_be_restarted_by_hand_during_a_turn(nexus):
     nexus.start()
     asked = nexus.say(nexus.thread(), "hold: it")

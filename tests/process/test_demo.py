@@ -65,6 +65,7 @@ def test_it_runs_real_claude_code_on_a_copy_of_your_repo(demo, tmp_path):
     assert yours.git("show", f"{branch}:REQUESTS.md") == "MY OWN CODE" * 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
 def test_a_signal_leaves_no_daemon_and_no_folder(tmp_path, number):
     keyboard, terminal = pty.openpty()

@@ -131,6 +131,7 @@ def test_a_comment_to_an_agent_that_cannot_be_steered_is_the_next_turn(nexus, ag
     assert nexus.events("steer") == []
 
 
+@pytest.mark.long
 @kinds(*EVERY_KIND)
 def test_the_chosen_model_takes_over_the_conversation_and_hands_it_back(nexus, agent):
     def model_after(*commands):
@@ -152,6 +153,7 @@ def test_the_chosen_model_takes_over_the_conversation_and_hands_it_back(nexus, a
     assert model_after("/model default") == "usual-model"
 
 
+@pytest.mark.long
 @kinds(CLAUDE, CODEX)
 def test_with_no_model_in_the_config_the_agents_own_comes_back(nexus, agent):
     issue = nexus.start().thread()
@@ -207,6 +209,7 @@ def test_a_turn_that_is_cut_off_resumes_its_conversation_and_is_answered_once(ne
     assert "was cut off" in agent.heard()
 
 
+@pytest.mark.long
 @kinds(*WITH_A_MODEL)
 def test_a_lost_conversation_starts_afresh_from_the_thread_and_says_so(nexus, agent):
     issue = nexus.start().thread()
@@ -273,6 +276,7 @@ def test_an_unknown_model_fails_the_turn_once_unless_it_is_a_tool_that_asks(nexu
     assert (unknown.times >= 97, nexus.events("retry")) == (True, [])
 
 
+@pytest.mark.long
 @kinds(*WITH_A_MODEL)
 def test_a_usage_limit_pauses_the_work_until_its_reset(nexus, agent):
     reset = int(time.time()) // 60 * 60 + 7200
@@ -297,6 +301,7 @@ def test_a_usage_limit_pauses_the_work_until_its_reset(nexus, agent):
     assert nexus.events("retry") == []
 
 
+@pytest.mark.long
 @kinds(*WITH_A_MODEL)
 def test_work_waits_for_a_good_key_and_goes_on_when_it_is_saved(nexus, agent):
     nexus.save_key("a-wrong-key", agent.key_name)

@@ -164,6 +164,7 @@ print({tunnel(f"host-{number}.test")[1] for number in range(520)} - {"503"}, tun
 """
 
 
+@pytest.mark.long
 def test_a_flood_is_refused_and_fills_neither_the_log_nor_the_thread(nexus, site):
     nexus.config["sandbox"] = {"allow_hosts": ["site.test", "127.0.0.1"]}
     issue = nexus.start().thread()

@@ -7,6 +7,8 @@ import pytest
 from nexus.sim.server import Reply, Server
 from support.harness import BOT, COMMIT, PUBLISH, Failing, matches
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize("nexus", [{}, {"enterprise": True}], ids=["github.com", "enterprise"], indirect=True)
 def test_several_installations_each_use_their_own_token(nexus):
@@ -69,7 +71,6 @@ def test_a_comment_that_reads_show_late_is_found(nexus):
     assert "late" in nexus.ask(nexus.thread(), "late")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("how", ["expired", "revoked"])
 def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
     nexus.start()
@@ -84,7 +85,6 @@ def test_a_token_that_dies_mid_turn_is_replaced(nexus, how):
     assert len(nexus.pulls()) == 1
 
 
-@pytest.mark.long
 def test_tokens_are_renewed_before_they_expire(nexus):
     nexus.start()
     nexus.github.token_seconds = 12
@@ -236,7 +236,6 @@ def test_an_unreadable_opening_post_does_not_block_the_operator(nexus):
     assert "nexus could not read this" in nexus.prompts()[0]
 
 
-@pytest.mark.long
 def test_a_page_from_a_proxy_is_an_outage_wherever_it_appears(nexus):
     page = Reply(200, b"<html>maintenance</html>")
     nexus.github.faults.append(Failing("POST", "/access_tokens", page))
@@ -259,7 +258,6 @@ def test_one_failing_pull_request_holds_up_no_other_thread_and_is_caught_up_late
     nexus.restart().answered(review)
 
 
-@pytest.mark.long
 def test_a_comment_that_github_always_fails_on_is_set_aside(nexus):
     def fail(request, serve):
         if spoilt.node_id.encode() in request.body:

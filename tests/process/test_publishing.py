@@ -142,6 +142,7 @@ def test_a_runaway_agent_is_cut_off_after_thirty_writes(nexus):
     assert len(nexus.replies(issue)) == 31
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("nexus", "name", "default", "head"),
     [
@@ -165,6 +166,7 @@ def test_any_legal_name_works(nexus, name, default, head):
         assert repo.git.git("log", "-1", "--format=%s", f"refs/heads/{branch}") == "Do the work"
 
 
+@pytest.mark.long
 def test_an_empty_repo_and_a_broken_clone_still_get_answers(nexus):
     empty = nexus.world.create_repo("Operator/empty")
     nexus.config["github"]["repos"].append(empty.full_name)
@@ -203,6 +205,7 @@ def test_a_workspace_that_the_operator_deleted_is_cloned_again_at_its_branch(nex
     assert nexus.app.git.git("rev-list", "--count", "main..nexus/app-1") == "2"
 
 
+@pytest.mark.long
 def test_a_push_that_keeps_failing_delays_no_comment_and_gives_way_to_the_next(nexus):
     nexus.start()
     nexus.github.faults.append(broken := Failing("POST", "git-receive-pack", 500, times=10**6))

@@ -13,6 +13,7 @@ from nexus.config import exposure
 from support.harness import COMMIT, PUBLISH, STUBBORN, Failing, Gate, descendants, is_alive
 
 
+@pytest.mark.long
 def test_verify_names_an_edited_a_removed_or_a_truncated_line_across_rotation(nexus):
     nexus.config["limits"]["log_mb"] = 0.01
     issue = nexus.start().thread(nexus.control)
@@ -119,6 +120,7 @@ def test_revoke_ends_workers_and_tokens_and_nothing_is_signed_until_resume(nexus
     assert "at once" in nexus.ask(issue, "at once")
 
 
+@pytest.mark.long
 def test_revoke_holds_with_the_daemon_down(nexus):
     assert nexus.cli("revoke").returncode == 3  # no state folder, so it is most likely the wrong one
     nexus.start().stop()
@@ -177,6 +179,7 @@ def test_a_folder_that_cannot_be_examined_makes_it_unknown(open_folder, monkeypa
         assert exposure.gate(key).verdict == "unknown"
 
 
+@pytest.mark.long
 def test_an_exposed_key_signs_nothing(nexus, open_folder):
     key = Path(shutil.copy(nexus.key_file, open_folder))
     nexus.config["github"]["bot_pem_path"] = str(key)

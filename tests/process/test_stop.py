@@ -77,6 +77,7 @@ def test_a_stop_that_is_quoted_or_not_the_operators_own_stops_nothing(nexus):
     assert not nexus.status()["stopped"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trouble", ["one comment hangs", "GraphQL is limited"])
 def test_stop_jumps_comments_that_are_stuck_and_those_never_start(nexus, trouble):
     asked, processes = busy(nexus.start(), "a")
@@ -134,6 +135,7 @@ def test_stop_all_latches_through_a_kill_and_what_waited_goes_on_after_resume(ne
     assert (len(nexus.prompts()), nexus.status()["stopped"]) == (4, False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("words", [("/resume", "/stop all"), ("/stop all", "/resume")])
 def test_the_last_word_counts_even_though_a_stop_jumps_the_queue(nexus, words):
     nexus.start().stop()
@@ -174,6 +176,7 @@ def test_real_claude_is_stopped_mid_tool_and_its_conversation_goes_on(nexus, mod
     nexus.wait(lambda: descendants(nexus.daemon.pid) == [])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("command", ["/stop", "/stop all"])
 def test_a_stop_written_while_nexus_was_down_comes_before_any_work(nexus, command):
     asked = nexus.start().say(nexus.thread(), "hold: it", COMMIT, PUBLISH)
@@ -205,6 +208,7 @@ def test_stop_on_the_pull_request_with_words_below_it_is_obeyed_and_answered_the
     ended(nexus, processes)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trouble", ["hung reviews", "hung writes"])
 def test_stop_is_seen_despite(nexus, trouble):
     asked, processes = busy(nexus.start(), "a", nexus.thread())

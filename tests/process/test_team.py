@@ -1,5 +1,7 @@
 """The coordinator, messages between workers, and the choice of project, agent and model."""
 
+import pytest
+
 from nexus.actors.session.team import MAX_MESSAGES, MAX_SPAWNS
 from support.harness import BOT, COMMIT, PUBLISH, Gate, instructions, results, tool
 
@@ -72,6 +74,7 @@ def test_one_request_starts_only_so_many_workers(nexus):
     ]
 
 
+@pytest.mark.long
 def test_messages_are_data_and_ping_pong_ends_at_its_cap(nexus):
     site = nexus.watch("Operator/site", private=False)
     first, second, quiet, public = nexus.start().thread(), nexus.thread(), nexus.thread(), nexus.thread(site)

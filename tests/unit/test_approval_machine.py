@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -187,6 +188,7 @@ class Approvals(RuleBasedStateMachine):
         self.seen["sent"] += 1
 
 
+@pytest.mark.long
 def test_no_external_write_goes_without_its_own_approval(tmp_path):
     seen = Counter()
     with Rig(tmp_path) as rig:

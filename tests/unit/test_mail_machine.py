@@ -3,6 +3,7 @@
 import json
 from itertools import count
 
+import pytest
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -142,6 +143,7 @@ class Mail(RuleBasedStateMachine):
             assert by_workers == [body for body in self.to_post[issue.number] if body in by_workers]
 
 
+@pytest.mark.long
 def test_inbox_and_outbox(tmp_path):
     with Rig(tmp_path) as rig:
         rig.github.hourly_quota = 10**9

@@ -1,6 +1,9 @@
 """The overview issue and its dashboard."""
 
 import shutil
+import time
+
+import pytest
 
 from support.harness import Failing, Gate, comment, results, tool
 
@@ -74,3 +77,17 @@ def test_it_lists_what_waits_for_the_operator_and_comes_back_if_deleted(nexus):
     nexus.say(asked, "the first")
     nexus.shows(waiting=[], flying=["app-1"])
     assert "reply `/resume`" in nexus.board("Waiting for you")
+
+
+@pytest.mark.long
+def test_its_edits_leave_a_busy_minutes_writes_to_the_requests(nexus):
+    nexus.config["github"]["pace"] = True
+    issue = nexus.start().thread(nexus.control)
+    for asked in [nexus.say(issue, "/help") for _ in range(10)]:
+        nexus.answered(asked)
+    before = len(edits(nexus))
+    nexus.ask(nexus.thread(), "one")
+    time.sleep(5)  # over twice the time in which an edit comes otherwise
+    assert len(edits(nexus)) == before
+    nexus.world.clock_offset += 65
+    nexus.shows(finished=["app-1"])

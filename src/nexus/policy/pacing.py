@@ -6,13 +6,14 @@ from typing import Literal
 HOUR = 3600
 _PER_HOUR = 450
 _PER_MINUTE = 70
+_BUSY_MINUTE = 25
 
 Rank = Literal["first", "aside", "progress"]
 # The count of writes, in a minute and in an hour, from which one of that rank gives way.
 _MOST: dict[Rank, tuple[int, int]] = {
     "first": (_PER_MINUTE, _PER_HOUR),
     "aside": (_PER_MINUTE, 350),
-    "progress": (25, 200),
+    "progress": (_BUSY_MINUTE, 200),
 }
 
 
@@ -36,6 +37,11 @@ def seconds_to_wait(sent: Sequence[int], now: float, rank: Rank) -> float:
     windows = zip(_MOST[rank], (60, HOUR), strict=True)
     waits = (min(sent[most - 1] - now, 0) + span + 1 for most, span in windows if len(sent) >= most)
     return max([0, *waits])
+
+
+def is_busy(sent: Sequence[int], now: float) -> bool:
+    """Whether the rest of this minute's writes are better kept for acknowledgements and answers."""
+    return sum(now - then <= 60 for then in sent) >= _BUSY_MINUTE
 
 
 def is_at_ease(sent: Sequence[int], now: float) -> bool:

@@ -41,9 +41,13 @@ def seconds_to_wait(sent: Sequence[int], now: float, rank: Rank) -> float:
 
 def is_busy(sent: Sequence[int], now: float) -> bool:
     """Whether the rest of this minute's writes are better kept for acknowledgements and answers."""
-    return sum(now - then <= 60 for then in sent) >= _BUSY_MINUTE
+    return _in_last_minute(sent, now) >= _BUSY_MINUTE
 
 
 def is_at_ease(sent: Sequence[int], now: float) -> bool:
     """Whether a spell of pacing is well over."""
-    return len(sent) < _PER_HOUR / 2 and sum(now - then <= 60 for then in sent) < _PER_MINUTE / 2
+    return len(sent) < _PER_HOUR / 2 and _in_last_minute(sent, now) < _PER_MINUTE / 2
+
+
+def _in_last_minute(sent: Sequence[int], now: float) -> int:
+    return sum(now - then <= 60 for then in sent)
